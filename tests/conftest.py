@@ -1,0 +1,57 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.helpers import vocabulary_bytes
+from tests.support.server import ModelServer
+from tui_agent.text import vocabulary
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+_KEPT = ("PATH", "CI", "PYTEST_", "TUI_AGENT_TEST_", "TIKTOKEN_CACHE_DIR", "TEXTUAL_SNAPSHOT", "LD_LIBRARY_PATH")
+_USERS_HOME = Path.home()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _vocabulary(tmp_path_factory):
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(tmp_path_factory.mktemp("tiktoken"))
+    vocabulary.path().write_bytes(vocabulary_bytes())
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Each test has a home of its own, and none of the user's keys, proxies or settings."""
+    for name in [name for name in os.environ if not name.startswith(_KEPT)]:
+        monkeypatch.delenv(name)
+    folder = tmp_path.resolve() / "home"
+    folder.mkdir()
+    (folder / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
+    environment = {
+        "HOME": str(folder),
+        "LANG": "C.UTF-8",
+        "SHELL": "/bin/bash",
+        "TUI_AGENT_OFFLINE": "1",
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "RUSTUP_HOME": str(_USERS_HOME / ".rustup"),
+    }
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    return folder
+
+
+@pytest.fixture
+def workspace(home):
+    (home / "project").mkdir()
+    return home / "project"
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as running:
+        yield running

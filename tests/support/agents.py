@@ -1,0 +1,66 @@
+"""A whole agent with a scripted model, driven without the screen."""
+
+import contextlib
+
+from tui_agent import ScriptedGateway, ToolResult, TurnEnd
+from tui_agent.agent.agent import Agent
+from tui_agent.agent.config import Config
+from tui_agent.agent.gate import Answer
+from tui_agent.agent.journal import Archive, Journal
+from tui_agent.agent.model import Model
+from tui_agent.agent.workbench import Workbench
+from tui_agent.loop.events import Notice
+
+
+class Driver:
+    """`answers` are given to approvals in order; once they run out, the answer is no."""
+
+    def __init__(self, agent, model_log, answers):
+        self.agent, self.bench, self.requests = agent, agent.bench, model_log
+        self.events, self.asked, self._answers = [], [], list(answers)
+        agent.events.subscribe(self.events.append)
+        agent.bench.gate.changed.subscribe(self._answer)
+
+    def _answer(self, _):
+        for approval in self.bench.gate.pending:
+            if approval not in self.asked:
+                self.asked.append(approval)
+                answer = self._answers.pop(0) if self._answers else "no"
+                if answer != "wait":
+                    approval.answer.set_result(Answer(answer) if isinstance(answer, str) else answer)
+
+    async def say(self, text="go"):
+        self.agent.submit(text)
+        return await self.end()
+
+    async def end(self):
+        await self.agent.idle()
+        return [event for event in self.events if isinstance(event, TurnEnd)][-1]
+
+    @property
+    def results(self):
+        return [entry.text for entry in self.agent.journal.entries if isinstance(entry, ToolResult)]
+
+    @property
+    def notices(self):
+        return "\n".join(event.text for event in self.events if isinstance(event, Notice))
+
+    @property
+    def scripts(self):
+        return self.agent.toolbox.scripts.scripts
+
+    def sent(self, index=-1):
+        """All the text of one request."""
+        return "\n".join(getattr(m, "content", m.text) for m in self.requests[index].messages)
+
+
+@contextlib.asynccontextmanager
+async def driving(workspace, *replies, answers=(), resume=None, model=None, window=None, user_present=True, **config):
+    gateway = ScriptedGateway(replies)
+    archive, bench = Archive(), Workbench(workspace, Config(**{"mode": "full", **config}))
+    async with contextlib.aclosing(archive), contextlib.aclosing(bench):
+        await bench.open(user_present)
+        journal = await Journal.load(archive, await archive.find(resume)) if resume else Journal(archive, workspace)
+        model = model or Model(gateway, "scripted", window)
+        async with contextlib.aclosing(model), contextlib.aclosing(Agent(bench, journal, model)) as agent:
+            yield Driver(agent, gateway.requests, answers)

@@ -1,0 +1,74 @@
+"""The parts of tui-agent that other programs may use. Everything else is private.
+
+Names load on first use, so that the command line and the helper processes start quickly.
+"""
+
+__version__ = "0.1.0"
+
+TYPE_CHECKING = False  # spares the helper processes the import of `typing`
+if TYPE_CHECKING:
+    from tui_agent.errors import GatewayError, ToolError
+    from tui_agent.gateways.anthropic import AnthropicGateway
+    from tui_agent.gateways.chat import ChatGateway
+    from tui_agent.gateways.responses import ResponsesGateway
+    from tui_agent.gateways.retry import RetryingGateway
+    from tui_agent.gateways.scripted import ScriptedGateway
+    from tui_agent.loop.events import Reply, TextDelta, TurnEnd
+    from tui_agent.loop.generation import TextGenerationLoop
+    from tui_agent.loop.messages import AssistantMessage, Message, ToolCall, ToolResult, Usage, UserMessage
+    from tui_agent.loop.protocols import Gateway, Request, Tool, ToolSpec
+    from tui_agent.scripting.parser import TagParser
+    from tui_agent.scripting.session import ScriptSession
+    from tui_agent.terminal.manager import SessionManager
+
+_HOMES = {
+    "errors": ("GatewayError", "ToolError"),
+    "gateways.anthropic": ("AnthropicGateway",),
+    "gateways.chat": ("ChatGateway",),
+    "gateways.responses": ("ResponsesGateway",),
+    "gateways.retry": ("RetryingGateway",),
+    "gateways.scripted": ("ScriptedGateway",),
+    "loop.events": ("Reply", "TextDelta", "TurnEnd"),
+    "loop.generation": ("TextGenerationLoop",),
+    "loop.messages": ("AssistantMessage", "Message", "ToolCall", "ToolResult", "Usage", "UserMessage"),
+    "loop.protocols": ("Gateway", "Request", "Tool", "ToolSpec"),
+    "scripting.parser": ("TagParser",),
+    "scripting.session": ("ScriptSession",),
+    "terminal.manager": ("SessionManager",),
+}
+
+__all__ = [
+    "AnthropicGateway",
+    "AssistantMessage",
+    "ChatGateway",
+    "Gateway",
+    "GatewayError",
+    "Message",
+    "Reply",
+    "Request",
+    "ResponsesGateway",
+    "RetryingGateway",
+    "ScriptSession",
+    "ScriptedGateway",
+    "SessionManager",
+    "TagParser",
+    "TextDelta",
+    "TextGenerationLoop",
+    "Tool",
+    "ToolCall",
+    "ToolError",
+    "ToolResult",
+    "ToolSpec",
+    "TurnEnd",
+    "Usage",
+    "UserMessage",
+]
+
+
+def __getattr__(name: str) -> object:
+    from importlib import import_module
+
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

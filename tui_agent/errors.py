@@ -1,0 +1,40 @@
+"""The errors that we expect. Each message names the cause and the mend, and is fit to show as it is."""
+
+
+class AgentError(Exception):
+    """Something went wrong that the user or the model can mend."""
+
+
+class ConfigError(AgentError):
+    """Wrong usage or config."""
+
+
+class StoreError(AgentError):
+    """A conversation could not be read or stored."""
+
+
+class ToolError(AgentError):
+    """A tool could not do what it was asked. The message becomes the call's result."""
+
+
+class DeniedError(ToolError):
+    """The mode or the user forbade an action."""
+
+
+class GatewayError(AgentError):
+    """A model request failed."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        retryable: bool = False,
+        overflow: bool = False,
+        retry_after: float | None = None,
+        status: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.retryable = retryable
+        self.overflow = overflow
+        self.retry_after = retry_after
+        self.status = status

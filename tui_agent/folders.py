@@ -1,0 +1,102 @@
+"""Where the product keeps its files: the XDG folders, on macOS too."""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from platformdirs.unix import Unix
+
+_FOLDERS = Unix("tui-agent")
+
+
+def config_folder() -> Path:
+    return _FOLDERS.user_config_path
+
+
+def state_folder() -> Path:
+    return _FOLDERS.user_state_path
+
+
+def cache_folder() -> Path:
+    return _FOLDERS.user_cache_path
+
+
+def offline() -> bool:
+    return os.environ.get("TUI_AGENT_OFFLINE", "") not in ("", "0")
+
+
+def private(folder: Path) -> Path:
+    """Makes a folder that only the user can enter."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def workspace_key(workspace: Path) -> str:
+    return hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
+
+
+def workspace_state(workspace: Path) -> Path:
+    """What is kept about one workspace, out of that workspace's reach."""
+    return private(private(state_folder()) / "workspaces" / workspace_key(workspace))
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """Replaces a file in one step with one that only the user can read."""
+    target = path.resolve()
+    with tempfile.NamedTemporaryFile(dir=private(target.parent), delete=False) as draft:
+        draft.write(data)
+    os.replace(draft.name, target)
+
+
+def try_lock(path: Path) -> int | None:
+    """A descriptor that locks `path` until it is closed or the process dies; None if another holds it."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Waits until no other process holds `path`."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+class RunFolder:
+    """Logs and temporary files of one running agent. What a crash leaves, the next run removes."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(dir=private(cache_folder() / "runs"))).resolve()
+        self._lock = try_lock(self.path)
+        self.logs = private(self.path / "logs")
+        self.temporary = private(self.path / "tmp")
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    def remove_abandoned(self) -> None:
+        # A run makes `logs` only once it holds its lock, so one that is just starting is never taken.
+        for logs in self.path.parent.glob("*/logs"):
+            try:
+                lock = try_lock(logs.parent)
+            except FileNotFoundError:
+                continue
+            if lock is not None:
+                shutil.rmtree(logs.parent, ignore_errors=True)
+                os.close(lock)

@@ -1,0 +1,20 @@
+"""The one way in which models tell their observers of a change."""
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Signal(Generic[T]):
+    def __init__(self) -> None:
+        self._listeners: list[Callable[[T], object]] = []
+
+    def subscribe(self, listener: Callable[[T], object]) -> Callable[[], None]:
+        """Calls `listener` with each value, until the returned function is called."""
+        self._listeners.append(listener)
+        return lambda: self._listeners.remove(listener)
+
+    def emit(self, value: T) -> None:
+        for listener in tuple(self._listeners):
+            listener(value)

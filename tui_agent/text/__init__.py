@@ -1,0 +1,1 @@
+"""Counting tokens, cutting to a budget and making control characters visible."""
