@@ -1,0 +1,1 @@
+"""One model request each, over three protocols."""

@@ -1,0 +1,208 @@
+"""What the three protocols share: one POST whose answer is a stream of JSON events."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec.structs import replace
+
+from tui_agent import __version__
+from tui_agent.errors import GatewayError
+from tui_agent.gateways.failures import http_failure
+from tui_agent.loop.events import Progress, Reply
+from tui_agent.loop.messages import AssistantMessage, Block, ToolCall
+from tui_agent.loop.protocols import ReplyStream, Request
+from tui_agent.text.visible import encodable
+
+if TYPE_CHECKING:
+    import httpx
+
+CONNECT_SECONDS = 5
+DONE: Block = {"type": "[DONE]"}
+
+
+class ReplyReader(Protocol):
+    """Puts one reply together from a protocol's events."""
+
+    ended: bool
+
+    def read(self, event: Block) -> Iterable[Progress]: ...
+
+    def reply(self) -> Reply: ...
+
+
+class HttpGateway(ABC):
+    """`base_url` includes `/v1`. `idle_seconds` is how long the server may be silent."""
+
+    path: ClassVar[str]
+
+    def __init__(
+        self,
+        base_url: str,
+        model: str,
+        *,
+        api_key: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        effort: str | None = None,
+        max_output_tokens: int | None = None,
+        idle_seconds: float = 300,
+    ) -> None:
+        self._base = urlsplit(base_url)
+        self._model = model
+        self._headers = {"user-agent": f"tui-agent/{__version__}", **self._own_headers(api_key), **(headers or {})}
+        self._effort = effort
+        self._max_output_tokens = max_output_tokens
+        self._idle_seconds = idle_seconds
+        self._origin = f"{self._base.hostname}/{self.path}/{model}"
+        self._client: httpx.AsyncClient | None = None
+        self._connecting = asyncio.Lock()
+
+    @abstractmethod
+    def _body(self, request: Request) -> Block: ...
+
+    @abstractmethod
+    def _reader(self) -> ReplyReader: ...
+
+    def _own_headers(self, api_key: str | None) -> dict[str, str]:
+        return {"authorization": f"Bearer {api_key}"} if api_key else {}
+
+    def _raw(self, message: AssistantMessage) -> tuple[Block, ...]:
+        return message.raw if message.origin == self._origin else ()
+
+    async def stream(self, request: Request) -> ReplyStream:
+        reader = self._reader()
+        async with contextlib.aclosing(self._events(self._body(request), reader)) as events:
+            async for event in events:
+                yield event
+        if not reader.ended:
+            raise GatewayError("The reply broke off before its end.", retryable=True)
+        reply = reader.reply()
+        if not (reply.message.text.strip() or reply.message.calls or reply.finish == "pause"):
+            raise GatewayError("The model's reply was empty.", retryable=True)
+        yield replace(reply, message=replace(reply.message, origin=self._origin))
+
+    async def aclose(self) -> None:
+        if self._client:
+            await self._client.aclose()
+            self._client = None
+
+    async def get_json(self, path: str) -> Any:
+        """Asks the server about itself. A path that starts with a slash is taken from its root."""
+        client = await self.connected()
+        import httpx
+
+        try:
+            response = await client.get(self._url(path), timeout=CONNECT_SECONDS)
+            if not response.is_success:
+                raise http_failure(response.status_code, response.headers, response.text)
+            return response.json()
+        except httpx.HTTPError as error:
+            raise self._transport_failure(error) from error
+        except ValueError as error:
+            raise GatewayError(f"{self._url(path)} did not answer with JSON. Check the URL.") from error
+
+    def _url(self, path: str) -> str:
+        whole = path if path.startswith("/") else f"{self._base.path.rstrip('/')}/{path}"
+        return self._base._replace(path=whole).geturl()
+
+    async def connected(self) -> httpx.AsyncClient:
+        async with self._connecting:
+            self._client = self._client or await asyncio.to_thread(self._new_client)
+        return self._client
+
+    def _new_client(self) -> httpx.AsyncClient:
+        """Slow, for its imports and its certificates, which plain HTTP does without."""
+        import httpx
+
+        timeout = httpx.Timeout(self._idle_seconds, connect=CONNECT_SECONDS)
+        # A proxy from the environment is for the outside world, and could not reach this machine's loopback.
+        local = self._base.hostname in ("localhost", "127.0.0.1", "::1")
+        try:
+            return httpx.AsyncClient(
+                headers=self._headers, timeout=timeout, verify=self._base.scheme != "http", trust_env=not local
+            )
+        except (ValueError, ImportError, OSError) as error:
+            raise GatewayError(f"Cannot set up a connection ({error}). Check the key and proxy settings.") from error
+
+    async def _events(self, body: Block, reader: ReplyReader) -> AsyncGenerator[Progress, None]:
+        client = await self.connected()
+        import httpx
+        from httpx_sse import EventSource
+
+        headers = {"content-type": "application/json", "accept": "text/event-stream"}
+        try:
+            async with client.stream("POST", self._url(self.path), content=_encode(body), headers=headers) as response:
+                await _check(response)
+                async with contextlib.aclosing(EventSource(response).aiter_sse()) as frames:
+                    # Reading on to the end lets the connection be used again, but some servers never close.
+                    async with asyncio.timeout(None) as lingering:
+                        async for frame in frames:
+                            if frame.data and not reader.ended:
+                                for event in _read(reader, frame.data):
+                                    yield event
+                                if reader.ended:
+                                    lingering.reschedule(asyncio.get_running_loop().time() + 0.25)
+        except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
+            if not reader.ended:
+                raise self._transport_failure(error) from error
+
+    def _transport_failure(self, error: Exception) -> GatewayError:
+        import httpx
+
+        server = self._base.netloc.rpartition("@")[2]
+        if isinstance(error, httpx.LocalProtocolError | httpx.InvalidURL | httpx.UnsupportedProtocol):
+            # The error's own text would quote the header, key and all.
+            return GatewayError("The request could not be sent. Check the URL, and the key for stray characters.")
+        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+            cause = str(error) or "timed out"
+            message = f"Cannot connect to {server} ({cause}). Check that the server runs and the URL is right."
+        elif isinstance(error, httpx.TimeoutException):
+            message = f"{server} sent nothing for {self._idle_seconds:g} seconds."
+        else:
+            message = f"The connection to {server} broke off ({str(error) or type(error).__name__})."
+        return GatewayError(message, retryable=True)
+
+
+async def _check(response: httpx.Response) -> None:
+    if response.is_success and "text/event-stream" in response.headers.get("content-type", ""):
+        return
+    await response.aread()
+    failure = http_failure(response.status_code, response.headers, response.text)
+    if response.is_success:
+        raise GatewayError(f"{failure} That is no event stream: check the URL and --api.")
+    raise failure
+
+
+def _encode(body: Block) -> bytes:
+    try:
+        return msgspec.json.encode(body)
+    except UnicodeEncodeError:  # a file name or argument that is not UTF-8
+        return encodable(json.dumps(body, ensure_ascii=False)).encode()
+
+
+def _read(reader: ReplyReader, data: str) -> list[Progress]:
+    try:
+        return list(reader.read(DONE if data == "[DONE]" else json.loads(data)))
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise GatewayError(f"The server sent an event that makes no sense ({error!r}).", retryable=True) from error
+
+
+def new_call_id() -> str:
+    return f"call_{os.urandom(8).hex()}"
+
+
+def replayable_arguments(call: ToolCall) -> str:
+    """Servers parse the calls in a history, and refuse the whole request over a broken one."""
+    try:
+        msgspec.json.decode(call.arguments, type=dict)
+    except (ValueError, msgspec.DecodeError):
+        return json.dumps(call.parse_or_empty())
+    return call.arguments

@@ -1,0 +1,57 @@
+"""Keeps a conversation usable when the model cannot take its images."""
+
+import re
+from contextlib import aclosing
+
+from msgspec.structs import replace
+
+from tui_agent.errors import GatewayError
+from tui_agent.loop.events import Notice
+from tui_agent.loop.messages import AssistantMessage, Image, Message
+from tui_agent.loop.protocols import Gateway, ReplyStream, Request
+
+_ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
+_LEFT_OUT = "\n[An image was left out here: this model could not take it.]"
+
+
+class ImageFallback:
+    """Sends a request that was refused for its images again without them, and leaves them out from then on."""
+
+    def __init__(self, inner: Gateway, *, sees_images: bool = True) -> None:
+        self._inner = inner
+        self._sees_images = sees_images
+        self._refused: set[Image] = set()
+
+    async def stream(self, request: Request) -> ReplyStream:
+        held = {image for m in request.messages if not isinstance(m, AssistantMessage) for image in m.images}
+        fresh = held - self._refused
+        reason = "The config says that this model cannot see images."
+        if self._sees_images or not fresh:
+            try:
+                async with aclosing(self._inner.stream(_without(request, held & self._refused))) as events:
+                    async for event in events:
+                        yield event
+                return
+            except GatewayError as error:
+                if not fresh or not _may_be_the_images(error):
+                    raise
+                reason = str(error)
+        self._refused |= fresh
+        yield Notice(f"{reason} Going on without the image; /model chooses another model.", "warning")
+        async with aclosing(self._inner.stream(_without(request, held))) as events:
+            async for event in events:
+                yield event
+
+
+def _may_be_the_images(error: GatewayError) -> bool:
+    return not error.overflow and (error.status in (400, 413, 415, 422) or bool(_ABOUT_IMAGES.search(str(error))))
+
+
+def _without(request: Request, refused: set[Image]) -> Request:
+    def strip(message: Message) -> Message:
+        if isinstance(message, AssistantMessage) or refused.isdisjoint(message.images):
+            return message
+        kept = tuple(image for image in message.images if image not in refused)
+        return replace(message, text=message.text + _LEFT_OUT, images=kept)
+
+    return replace(request, messages=[strip(message) for message in request.messages]) if refused else request

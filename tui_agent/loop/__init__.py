@@ -1,0 +1,1 @@
+"""TextGenerationLoop, its messages and events, and the Gateway and Tool protocols."""

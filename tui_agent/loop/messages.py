@@ -1,0 +1,119 @@
+"""What a conversation is made of. These records are stored, so fields are only ever added."""
+
+import json
+import operator
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
+
+from tui_agent.errors import ToolError
+
+Block = dict[str, Any]
+
+
+class Usage(Struct, frozen=True):
+    """`input_tokens` includes those read from and written to the provider's cache."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*map(operator.add, astuple(self), astuple(other)))
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return Usage(*map(operator.sub, astuple(self), astuple(other)))
+
+
+class Image(Struct, frozen=True):
+    media_type: str
+    base64: str
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64}"
+
+
+class ToolCall(Struct, frozen=True, omit_defaults=True):
+    id: str
+    name: str
+    arguments: str = "{}"  # JSON as the model wrote it, which may be broken
+    tag: bool = False  # written as a tag in the reply's text, so the provider knows of no call
+
+    def parse(self) -> dict[str, Any]:
+        try:
+            values = json.loads(self.arguments.strip() or "{}", strict=False)
+        except (ValueError, RecursionError) as error:
+            raise ToolError(f"The arguments are not valid JSON ({error}). Send the call again.") from error
+        if not isinstance(values, dict):
+            raise ToolError("The arguments must be one JSON object. Send the call again.")
+        return values
+
+    def parse_or_empty(self) -> dict[str, Any]:
+        try:
+            return self.parse()
+        except ToolError:
+            return {}
+
+
+class UserMessage(Struct, frozen=True, omit_defaults=True, tag="user"):
+    text: str
+    images: tuple[Image, ...] = ()
+    kind: Literal["request", "news", "summary"] = "request"
+    attached: str = ""  # files or piped input: sent after the text, but not shown as the user's words
+
+    @property
+    def content(self) -> str:
+        return f"{self.text}\n\n{self.attached}" if self.attached else self.text
+
+
+class AssistantMessage(Struct, frozen=True, omit_defaults=True, tag="assistant"):
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    reasoning: str = ""
+    verbatim: str = ""  # the text as written, where `text` leaves out tags
+    raw: tuple[Block, ...] = ()  # the provider's own blocks, replayed only to the same `origin`
+    origin: str = ""
+    usage: Usage = Usage()
+
+    def without_thinking(self) -> "AssistantMessage":
+        """For a rebuilt history, in which signatures over the earlier messages no longer hold."""
+        kept = tuple(block for block in self.raw if block.get("type") not in ("thinking", "redacted_thinking"))
+        return replace(self, raw=kept)
+
+    def cut_at(self, length: int) -> "AssistantMessage":
+        """This reply less its text after `length` characters, in the provider's blocks too."""
+        return replace(self, text=self.text[:length], raw=tuple(_cut_blocks(self.raw, length)[0]))
+
+
+def _cut_blocks(blocks: tuple[Block, ...], room: int) -> tuple[list[Block], int]:
+    kept = []
+    for block in blocks:
+        if block.get("type") in ("text", "output_text"):
+            text = block["text"][:room]
+            room -= len(text)
+            kept += [{**block, "text": text}] if text else []
+        elif block.get("type") == "message":
+            parts, room = _cut_blocks(tuple(block.get("content") or ()), room)
+            kept += [{**block, "content": parts}] if parts else []
+        else:
+            kept.append(block)
+    return kept, room
+
+
+class ToolResult(Struct, frozen=True, omit_defaults=True, tag="tool"):
+    call_id: str
+    text: str
+    failed: bool = False
+    images: tuple[Image, ...] = ()
+    details: dict[str, Any] = {}  # for the screen; never sent to the model
+
+
+Message = UserMessage | AssistantMessage | ToolResult
+
+
+def news(text: str) -> UserMessage:
+    """Something that the model should know, which the user did not say."""
+    return UserMessage(f"<news>\n{text}\n</news>", kind="news")
