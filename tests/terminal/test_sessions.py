@@ -1,0 +1,145 @@
+import asyncio
+import re
+import stat
+
+import pytest
+
+from tests.support.helpers import processes_in, until
+from tui_agent import ToolError
+from tui_agent.terminal.window import poll_seconds
+
+LONG = 60_000  # a window that a test never waits out
+
+
+async def test_the_result_has_its_fixed_shape(manager):
+    done = await manager.exec_command("echo hi; exit 3")
+    assert re.fullmatch(r"Wall time: \d+\.\d{3} seconds\nProcess exited with code 3\nOutput:\nhi\n", str(done))
+    assert "Process running with session ID 2\nNote: waiting for input\nOutput:\n" in str(
+        await manager.exec_command("cat")
+    )
+
+
+@pytest.mark.parametrize(
+    ("cmd", "output", "code"),
+    [
+        ("printf 'downloading 99%%\\rok\\033[K\\n'", "ok\n", 0),
+        ("printf 'all:\\n\\tcc x.c  \\n'", "all:\n\tcc x.c  \n", 0),
+        ("printf '\\033[31m%0500d\\033[0m\\n' 0", "0" * 500 + "\n", 0),
+        ("sleep 30 & echo done", "done\n", 0),
+        ("yes | head -n 1", "y\n", 0),
+        ("kill -TERM $$", "", 143),
+        ("test -t 0 && test -t 1 && stty size", "40 120\n", 0),
+        ("ls /proc/self/fd | wc -l", "4\n", 0),
+        ("clear; printf 'a\\tb\\n'", "a\tb\n", 0),
+    ],
+)
+async def test_output_and_exit_code(manager, cmd, output, code):
+    result = await manager.exec_command(cmd, yield_time_ms=LONG)
+    assert (result.output, result.exit_code, result.session_id) == (output, code, None)
+
+
+async def test_mistakes_say_how_to_mend_them(manager):
+    await manager.exec_command("cat")
+    for attempt, words in [
+        (manager.exec_command("true", workdir="missing"), "missing is not a folder"),
+        (manager.exec_command("true", shell="no-such-shell"), "Could not start no-such-shell"),
+        (manager.exec_command("true", wait_for="("), "not a valid regular expression"),
+        (manager.write_stdin(99), "There is no session 99. Live sessions:\n1: cat"),
+        (manager.write_stdin(1, "x" * (9 << 20)), "More than 8 MB"),
+    ]:
+        with pytest.raises(ToolError, match=words):
+            await attempt
+    assert (await manager.exec_command("echo fine")).output == "fine\n"
+
+
+async def test_output_between_calls_is_kept_and_the_exit_is_reported_once(manager, workspace):
+    await manager.exec_command("until [ -e go ]; do sleep 0.01; done; echo late", yield_time_ms=0)
+    (workspace / "go").touch()
+    await until(manager.unreported_exits)
+    result = await manager.write_stdin(1)
+    assert (result.output, result.exit_code, manager.unreported_exits()) == ("late\n", 0, [])
+
+
+async def test_wait_for_outlasts_a_prompt_and_sees_through_colour(manager):
+    cmd = "read -t 0.3; printf 'listening \\033[1mon\\033[0m 80\\n'; sleep 600"
+    result = await manager.exec_command(cmd, wait_for=r"listening on \d+$", yield_time_ms=LONG)
+    assert (result.output, result.session_id) == ("listening on 80\n", 1)
+
+
+async def test_a_wait_for_that_backtracks_for_ever_is_given_up(manager):
+    result = await manager.exec_command(
+        "printf 'a%.0s' {1..999}; echo b; cat", wait_for=r"(a+)+(a+)+\1\2[cd]", yield_time_ms=LONG
+    )
+    assert any("too long" in note for note in result.notes)
+
+
+async def test_a_slow_program_is_not_taken_for_one_that_waits(manager):
+    result = await manager.exec_command("printf 'working: '; sleep 0.6; sleep 0.2 | cat; echo ok", yield_time_ms=LONG)
+    assert (result.output, result.exit_code) == ("working: ok\n", 0)
+
+
+async def test_a_poll_with_no_output_waits_out_its_window(manager):
+    await manager.exec_command("cat")
+    assert (await manager.write_stdin(1, yield_time_ms=200)).wall_time >= 0.19
+
+
+async def test_polls_back_off_so_that_two_minutes_take_few_requests(manager):
+    await manager.exec_command("sleep 120; echo done", yield_time_ms=0)
+    assert [poll_seconds(manager.find(1), 1) for _ in range(9)] == [1, 1, 2, 4, 8, 16, 32, 60, 60]
+    await manager.exec_command("true")
+    assert poll_seconds(manager.find(1), 1) == 1
+
+
+async def test_ctrl_c_interrupts_and_kill_takes_the_whole_family(manager, workspace):
+    await manager.exec_command("echo up; sleep 600", wait_for="up")
+    assert (await manager.write_stdin(1, "\x03", yield_time_ms=LONG)).exit_code == 130
+    await manager.exec_command("trap '' HUP TERM; setsid sleep 600 & (sleep 600 &); echo up; wait", wait_for="up")
+    assert (await manager.kill_session(2)).exit_code == 137
+    await until(lambda: not processes_in(workspace))
+
+
+async def test_a_cut_rescues_the_error_and_names_a_private_log(manager):
+    result = await manager.exec_command("seq 50000; echo 'error: boom'; seq 50000; exit 1", yield_time_ms=LONG)
+    assert result.output.startswith("1\n2\n") and result.output.endswith("49999\n50000\n")
+    assert "line 50001: error: boom\n" in result.output
+    assert f"(original token count: {result.original_token_count})\nFull output: {result.log_path}\n" in str(result)
+    assert result.log_path.read_text().split("\n")[50000] == "error: boom"
+    assert stat.S_IMODE(result.log_path.stat().st_mode) == 0o600
+    await manager.aclose()
+    assert not result.log_path.exists()
+
+
+async def test_a_long_line_arrives_whole(manager):
+    await manager.exec_command("wc -c")
+    result = await manager.write_stdin(1, "x" * 10_000 + "\n\x04", yield_time_ms=LONG, wait_for=r"\d+\n")
+    assert result.output.split()[-1] == "10001"
+
+
+async def test_a_password_prompt_waits_for_the_user_and_records_nothing(manager):
+    manager.user_present = True
+    waiting = asyncio.create_task(manager.exec_command('read -rsp "Password: " p; echo ${#p}', yield_time_ms=1000))
+    session = await until(lambda: manager.sessions.get(1))
+    await until(lambda: session.state == "password" and session.age > 1.2)
+    assert not waiting.done()
+    session.set_user_typing(True)
+    session.type(b"hunter2\r")
+    result = await waiting
+    assert (result.output, result.notes) == ("Password: 7\n", ("the user typed in this session",))
+    assert session.output.log.path.read_text() == "Password: 7\n"
+
+
+async def test_with_no_user_a_password_prompt_returns_at_once(manager):
+    result = await manager.exec_command("python -c 'import getpass; getpass.getpass()'", yield_time_ms=LONG)
+    assert result.notes == ("waiting for a password, and no user is here to type it",)
+
+
+async def test_the_models_input_waits_while_the_user_types(manager):
+    await manager.exec_command("stty -echo -icanon; cat")
+    session = manager.find(1)
+    session.set_user_typing(True)
+    writing = asyncio.create_task(manager.write_stdin(1, "model\n", yield_time_ms=LONG, wait_for="model"))
+    await until(lambda: session.calls)
+    session.type(b"user\n")
+    await until(lambda: session.output.unread_size)
+    session.set_user_typing(False)
+    assert (await writing).output == "user\nmodel\n"

@@ -1,0 +1,80 @@
+import asyncio
+import os
+import signal
+import tracemalloc
+from pathlib import Path
+
+import pytest
+
+from tests.support.helpers import processes_in, until
+from tui_agent import ToolError
+from tui_agent.terminal import family, output
+from tui_agent.text import tokens
+
+LONG = 100_000
+
+
+@pytest.mark.parametrize(
+    ("source", "size", "least_tokens"),
+    [
+        ("yes", 200_000_000, 150_000_000),
+        ("yes | tr -d '\\n'", 30_000_000, 3_000_000),
+        ("cat /dev/urandom", 9_000_000, 0),
+    ],
+    ids=["lines", "one line", "random bytes"],
+)
+async def test_a_flood_has_flat_memory_and_the_true_tail(manager, source, size, least_tokens):
+    tokens.encoding()
+    tracemalloc.start()
+    # Without OPOST the kernel passes the bytes on several times faster; the resets end what random bytes began.
+    cmd = f"stty -opost -echo; {source} | head -c {size}; printf '\\033\\\\\\033[?1049l\\033[H\\033[2J\\nEND\\n'"
+    result = await manager.exec_command(cmd, yield_time_ms=LONG)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert result.exit_code == 0 and result.output.rstrip().endswith("END")
+    assert peak < 40 << 20 and len(result.output.encode()) <= 80_000
+    assert least_tokens <= (result.original_token_count or 0) <= size * 1.5
+
+
+async def test_past_the_logs_limit_the_tail_and_the_errors_are_still_true(manager, monkeypatch):
+    monkeypatch.setattr(output, "LOG_LIMIT", 1 << 20)
+    result = await manager.exec_command("seq 400000; echo 'fatal: deep'; seq 400000", yield_time_ms=LONG)
+    assert "line 400001: fatal: deep" in result.output and result.output.endswith("\n400000\n")
+    assert result.log_path.stat().st_size == 1 << 20 and "the log stops early" in result.notes[0]
+
+
+async def test_the_65th_session_is_refused_with_the_list(manager):
+    started = await asyncio.gather(*(manager.exec_command("cat") for _ in range(65)), return_exceptions=True)
+    assert sum(isinstance(result, ToolError) for result in started) == 1
+    with pytest.raises(ToolError, match=r"(?s)limit.*\n1: cat.*\n64: cat"):
+        await manager.exec_command("true")
+    assert (await manager.write_stdin(1, "alive\n", wait_for="alive\nalive")).output == "alive\nalive\n"
+
+
+async def test_a_thousand_commands_leak_nothing(manager):
+    async def held_after(commands):
+        for _ in range(commands):
+            await manager.exec_command("echo x")
+        keeper = manager._keeper.start()._process.pid
+        await until(lambda: not any(session._pty._master for session in manager.sessions.values()))
+        descriptors = [len(os.listdir(f"/proc/{pid}/fd")) for pid in (os.getpid(), keeper)]
+        return descriptors, family.children(keeper), len(manager.sessions), len(os.listdir(manager._logs))
+
+    assert await held_after(50) == await held_after(1000)
+
+
+async def test_input_that_nobody_reads_blocks_nothing(manager):
+    await manager.exec_command("echo up; sleep 600", wait_for="up")
+    result = await manager.write_stdin(1, "a line\n" * 200_000)
+    assert "the program is not reading" in result.notes[0]
+    assert (await manager.exec_command("echo other")).output == "other\n"
+    assert (await manager.write_stdin(1, "\x03", yield_time_ms=LONG)).exit_code == 130
+
+
+async def test_a_dead_keeper_loses_its_sessions_and_the_next_command_works(manager, workspace):
+    keeper = int((await manager.exec_command("trap '' HUP; echo $PPID; sleep 600", wait_for=r"\d\n")).output)
+    assert "python" in Path(f"/proc/{keeper}/comm").read_text()
+    os.kill(keeper, signal.SIGKILL)
+    assert "was lost" in str(await manager.write_stdin(1, yield_time_ms=LONG))
+    await until(lambda: not processes_in(workspace))
+    assert (await manager.exec_command("echo again")).output == "again\n"

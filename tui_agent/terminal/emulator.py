@@ -1,0 +1,102 @@
+"""Ghostty's terminal engine, behind the few calls that we need. Use each emulator from one thread."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pyghostty import Terminal, ffi, lib
+from pyghostty.core import init_sized, read_buf
+
+_SCROLLBACK_BYTES = 10 << 20
+_CURSOR_KEYS_MODE, _BRACKETED_PASTE_MODE = 1, 2004
+
+
+class Emulator:
+    def __init__(self, columns: int, rows: int, answer: Callable[[bytes], None]) -> None:
+        self._terminal = Terminal(columns, rows)
+        self._handle = self._terminal._t[0]
+        # With both caps set, the engine is many times slower and keeps a tenth of the rows.
+        lib.ghostty_terminal_set(self._handle, lib.GHOSTTY_TERMINAL_OPT_SCROLLBACK_MAX_LINES, ffi.NULL)
+        limit = ffi.new("size_t*", _SCROLLBACK_BYTES)
+        lib.ghostty_terminal_set(self._handle, lib.GHOSTTY_TERMINAL_OPT_SCROLLBACK_MAX_BYTES, limit)
+        # We send keys in the xterm way, so programs must not learn that the engine knows kitty's.
+        self._terminal.on_reply(lambda reply: None if reply.endswith(b"u") else answer(reply))
+
+    def feed(self, data: bytes) -> None:
+        self._terminal.feed(data)
+
+    def resize(self, columns: int, rows: int) -> None:
+        self._terminal.resize(columns, rows)
+
+    def screen_text(self) -> str:
+        return str(self._terminal.text())
+
+    def all_text(self) -> str:
+        return str(self._terminal.contents())
+
+    @property
+    def alternate(self) -> bool:
+        return bool(self._terminal.get("active_screen", "int"))
+
+    @property
+    def application_keys(self) -> bool:
+        return bool(self._terminal.mode(_CURSOR_KEYS_MODE))
+
+    @property
+    def bracketed_paste(self) -> bool:
+        return bool(self._terminal.mode(_BRACKETED_PASTE_MODE))
+
+    @property
+    def scrollback_rows(self) -> int:
+        return int(self._terminal.get("scrollback_rows", "size_t"))
+
+    @property
+    def cursor(self) -> tuple[int, int]:
+        """Its column, and its row counted from the top of the scrollback."""
+        column, row = self._terminal.cursor
+        return column, row + self.scrollback_rows
+
+    @property
+    def cursor_visible(self) -> bool:
+        return bool(self._terminal.get("cursor_visible", "bool"))
+
+    def row(self, index: int) -> str:
+        """One row, counted from the top of the scrollback, as text with colour codes."""
+        columns = self._terminal.get("cols")
+        selection = init_sized("GhosttySelection")
+        first = self._terminal.ref(0, index, "screen")
+        selection.start, selection.end = first[0], self._terminal.ref(columns - 1, index, "screen")[0]
+        options = init_sized("GhosttyFormatterTerminalOptions")
+        options.emit, options.selection = lib.GHOSTTY_FORMATTER_FORMAT_VT, selection
+        formatter = ffi.new("GhosttyFormatter*")
+        lib.ghostty_formatter_terminal_new(ffi.NULL, formatter, self._handle, options[0])
+        try:
+            text = read_buf(lambda *buffer: lib.ghostty_formatter_format_buf(formatter[0], *buffer))
+        finally:
+            lib.ghostty_formatter_free(formatter[0])
+        return str(text) or _background_row(first, columns)
+
+    def wraps(self, index: int) -> bool:
+        """Whether this row's line goes on in the next."""
+        row, wrapped = ffi.new("GhosttyRow*"), ffi.new("bool*")
+        lib.ghostty_grid_ref_row(self._terminal.ref(0, index, "screen"), row)
+        lib.ghostty_row_get(row[0], lib.GHOSTTY_ROW_DATA_WRAP, wrapped)
+        return bool(wrapped[0])
+
+
+def _background_row(first_cell: Any, columns: int) -> str:
+    """The formatter gives nothing for a row that has a colour but no text."""
+    cell = ffi.new("GhosttyCell*")
+    lib.ghostty_grid_ref_cell(first_cell, cell)
+
+    def read(what: int, ctype: str) -> Any:
+        value = ffi.new(ctype + "*")
+        lib.ghostty_cell_get(cell[0], what, value)
+        return value
+
+    content = read(lib.GHOSTTY_CELL_DATA_CONTENT_TAG, "int")[0]
+    if content == lib.GHOSTTY_CELL_CONTENT_BG_COLOR_PALETTE:
+        return f"\x1b[48;5;{read(lib.GHOSTTY_CELL_DATA_COLOR_PALETTE, 'uint8_t')[0]}m{' ' * columns}"
+    if content == lib.GHOSTTY_CELL_CONTENT_BG_COLOR_RGB:
+        colour = read(lib.GHOSTTY_CELL_DATA_COLOR_RGB, "GhosttyColorRgb")
+        return f"\x1b[48;2;{colour.r};{colour.g};{colour.b}m{' ' * columns}"
+    return ""

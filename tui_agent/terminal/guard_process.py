@@ -1,0 +1,28 @@
+"""Runs the command in its arguments, and takes it and all its descendants along when the app dies.
+
+It is for programs that a library spawns, such as MCP servers, which the keeper cannot start.
+"""
+
+import os
+import signal
+import sys
+
+from tui_agent.terminal import family
+
+
+def main() -> None:
+    family.adopt_orphans()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    family.terminate_with_parent()
+    try:
+        child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, setsigdef=[signal.SIGPIPE])
+        # Only the child may hold these, or the app would not see it close them.
+        os.close(0)
+        os.close(1)
+        while os.wait()[0] != child:
+            pass
+    except OSError as error:
+        sys.exit(f"Cannot start {sys.argv[1]}: {error.strerror}.")
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        family.kill_descendants()

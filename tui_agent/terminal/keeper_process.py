@@ -1,0 +1,145 @@
+"""The keeper: spawns every command, reports exits, and kills all its descendants when its socket closes.
+
+It reads one JSON request a line on descriptor 0, and answers there, passing descriptors along.
+In the sandbox it is process 1. It has no threads, so it can fork safely.
+"""
+
+import contextlib
+import json
+import os
+import select
+import signal
+import socket
+from collections.abc import Sequence
+
+from ptyprocess import PtyProcess
+
+from tui_agent.terminal import family
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_INHERITED_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
+
+
+class _Keeper:
+    def __init__(self, app: socket.socket) -> None:
+        self._app = app
+        self._ids: dict[int, int] = {}  # by pid
+        self._doomed: dict[int, set[int]] = {}  # by id: who was asked to stop, and may since have been orphaned
+
+    def handle(self, request: "dict[str, Any]") -> None:
+        if request["do"] == "signal":
+            self._signal(request["id"], request["signal"])
+            return
+        try:
+            pid, descriptors = _spawn_terminal(request) if request["do"] == "terminal" else _spawn_piped(request)
+        except Exception as error:  # ptyprocess raises whatever kind it decodes from the child
+            self._send({"id": request["id"], "error": str(error)})
+            return
+        self._ids[pid] = request["id"]
+        self._send({"id": request["id"], "descriptors": len(descriptors)}, descriptors)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+    def report_exits(self) -> None:
+        for pid, code in family.reap():
+            if pid in self._ids:
+                self._send({"id": self._ids.pop(pid), "exit": code})
+
+    def kill_all(self) -> None:
+        family.signal_all((-pid for pid in self._ids), signal.SIGKILL)
+        family.kill_descendants()
+
+    def _signal(self, child_id: int, number: int) -> None:
+        leaders = [pid for pid, known in self._ids.items() if known == child_id]
+        if number == signal.SIGINT:
+            family.signal_all((-pid for pid in leaders), number)
+            return
+        targets = self._doomed.pop(child_id, set()).union(*map(_whole_session, leaders))
+        family.signal_all(targets, number)
+        if number != signal.SIGKILL:
+            self._doomed[child_id] = targets
+
+    def _send(self, message: "dict[str, Any]", descriptors: Sequence[int] = ()) -> None:
+        line = json.dumps(message).encode() + b"\n"
+        sent = socket.send_fds(self._app, [line], descriptors) if descriptors else 0
+        self._app.sendall(line[sent:])
+
+
+def _whole_session(leader: int) -> set[int]:
+    """The leader's descendants, and the orphans that are still in its session; else its process group."""
+    found: set[int] = set()
+    for pid in family.children(os.getpid()):
+        with contextlib.suppress(OSError):
+            if pid == leader or os.getsid(pid) == leader:
+                found.update([pid], family.descendants(pid))
+    return found or {-leader}
+
+
+def _default_signals() -> None:
+    for number in _INHERITED_IGNORES:
+        signal.signal(number, signal.SIG_DFL)
+
+
+def _spawn_terminal(request: "dict[str, Any]") -> tuple[int, list[int]]:
+    # With ptyprocess's own `cwd`, a missing folder would raise in the forked child, which then runs on.
+    os.chdir(request["cwd"])
+    os.environ["PATH"] = request["env"].get("PATH", os.defpath)  # where ptyprocess looks for the program
+    try:
+        process = PtyProcess.spawn(
+            request["argv"], env=request["env"], dimensions=request["size"], preexec_fn=_default_signals
+        )
+    finally:
+        os.chdir("/")
+    process.closed = True  # or its finaliser would sleep, and then kill the command
+    master = os.dup(process.fd)
+    process.fileobj.close()
+    return process.pid, [master]
+
+
+def _spawn_piped(request: "dict[str, Any]") -> tuple[int, list[int]]:
+    """The child gets a socket as its input, and one pipe for its output and errors."""
+    ours, theirs = socket.socketpair()
+    reader, writer = os.pipe()
+    wiring = [(os.POSIX_SPAWN_DUP2, old, new) for old, new in ((theirs.fileno(), 0), (writer, 1), (writer, 2))]
+    argv = request["argv"]
+    with ours, theirs, open(reader, "rb") as output, open(writer, "wb"):
+        pid = os.posix_spawn(
+            argv[0], argv, request["env"], file_actions=wiring, setsid=True, setsigdef=_INHERITED_IGNORES
+        )
+        return pid, [ours.detach(), os.dup(output.fileno())]
+
+
+def _serve(app: socket.socket, keeper: _Keeper) -> None:
+    woken, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    # A handler, unlike SIG_IGN, is not inherited. With it, a command's `pkill python` leaves the keeper alive.
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    unread = b""
+    while True:
+        ready = select.select([app.fileno(), woken], [], [])[0]
+        if woken in ready:
+            os.read(woken, 4096)
+            keeper.report_exits()
+        if app.fileno() in ready:
+            if not (data := app.recv(1 << 16)):
+                return
+            *lines, unread = (unread + data).split(b"\n")
+            for line in lines:
+                keeper.handle(json.loads(line))
+
+
+def main() -> None:
+    family.adopt_orphans()
+    app = socket.socket(fileno=0)
+    keeper = _Keeper(app)
+    try:
+        with contextlib.suppress(ConnectionError):
+            _serve(app, keeper)
+    finally:
+        keeper.kill_all()
+    os._exit(0)

@@ -1,0 +1,216 @@
+"""Starts commands on PTYs and polls them within yield windows."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from tui_agent.errors import ToolError
+from tui_agent.folders import RunFolder
+from tui_agent.observable import Signal
+from tui_agent.terminal.keeper import Keeper
+from tui_agent.terminal.result import ExecResult, collect
+from tui_agent.terminal.session import Origin, Session
+from tui_agent.terminal.window import Window, poll_seconds
+from tui_agent.text import tokens
+from tui_agent.text.visible import one_line
+
+MAX_LIVE = 64
+MAX_INPUT = 8 << 20
+MIN_COLUMNS, MIN_ROWS = 120, 24
+_KEPT_ENDED = 32
+_FLOOD = 1 << 18
+_NO_PAGER = dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER", "SYSTEMD_PAGER", "PSQL_PAGER"), "cat") | {
+    "AWS_PAGER": "",
+    "BAT_PAGER": "",
+    "JJ_PAGER": "cat",
+}
+# These describe the user's own terminal, not the one that a session gets.
+_OUTER_TERMINAL = ("COLUMNS", "LINES", "TMUX", "TMUX_PANE", "STY", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TERMINFO")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How the agent wants a command started; a library user needs none."""
+
+    keeper: Keeper | None = None
+    env: Mapping[str, str] | None = None
+    origin: Origin = field(default_factory=Origin)
+    on_start: Callable[[Session], object] | None = None
+
+
+class SessionManager:
+    """Use it with `async with`, or call `aclose`: that ends every process that it started."""
+
+    def __init__(self, workspace: str | Path = ".", *, _logs: Path | None = None) -> None:
+        self.sessions: dict[int, Session] = {}
+        self.changed: Signal[Session] = Signal()
+        self.user_present = False
+        self.size = (MIN_COLUMNS, 40)
+        self._workspace = Path(workspace).resolve()
+        self._folder = None if _logs else RunFolder()
+        self._logs = self._folder.logs if self._folder else Path(_logs or "")
+        self._keeper = Keeper()
+        self._ids = itertools.count(1)
+        self._starting = 0
+        self._steerable: set[Window] = set()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        await self._keeper.aclose()
+        for session in self.sessions.values():
+            session.close()
+        if self._folder:
+            self._folder.remove()
+
+    @property
+    def live(self) -> list[Session]:
+        return [session for session in self.sessions.values() if session.live]
+
+    async def exec_command(
+        self,
+        cmd: str,
+        *,
+        yield_time_ms: int = 10_000,
+        max_output_tokens: int = 10_000,
+        workdir: str | Path | None = None,
+        shell: str = "bash",
+        login: bool = False,
+        wait_for: str | None = None,
+        notify: bool = False,
+        _launch: Launch | None = None,
+        _scripted: bool = False,
+    ) -> ExecResult:
+        began = time.monotonic()
+        window = Window(yield_time_ms / 1000, wait_for, poll=False, user_present=self.user_present)
+        session = await self.start(cmd, [shell, "-lc" if login else "-c", cmd], workdir, _launch or Launch())
+        session.notify = notify
+        self.reset_polls()
+        return await self._watch(session, window, began, max_output_tokens, _scripted)
+
+    async def write_stdin(
+        self,
+        session_id: int,
+        chars: str = "",
+        *,
+        yield_time_ms: int = 250,
+        max_output_tokens: int = 10_000,
+        wait_for: str | None = None,
+        _scripted: bool = False,
+    ) -> ExecResult:
+        began, session, seconds = time.monotonic(), self.find(session_id), yield_time_ms / 1000
+        data = chars.encode(errors="surrogateescape")
+        if len(data) + session.unsent_size > MAX_INPUT:
+            raise ToolError(f"More than {MAX_INPUT >> 20} MB of input would be queued. Write it to a file instead.")
+        if chars:
+            session.poll_windows = []
+        elif not _scripted:  # a script's polls cost no tokens
+            seconds = poll_seconds(session, seconds)
+        window = Window(seconds, wait_for, poll=not chars, user_present=self.user_present)
+        return await self._watch(session, window, began, max_output_tokens, _scripted, data)
+
+    async def kill_session(self, session_id: int, *, max_output_tokens: int = 10_000) -> ExecResult:
+        began, session = time.monotonic(), self.find(session_id)
+        window = Window(0, None, poll=True, user_present=False)
+        session.calls += 1
+        try:
+            await window.wait_for_user(session)
+            await session.kill()
+        finally:
+            session.calls -= 1
+        return await collect(session, max_output_tokens, time.monotonic() - began, [], self.user_present)
+
+    async def start(self, label: str, argv: list[str], workdir: str | Path | None, launch: Launch) -> Session:
+        folder = self._workspace / os.path.expanduser(workdir or ".")
+        if len(self.live) + self._starting >= MAX_LIVE:
+            raise ToolError(f"{MAX_LIVE} sessions are live, which is the limit. Kill one first. {self.listing()}")
+        self._starting += 1
+        size = self.size
+        try:
+            keeper = launch.keeper or self._keeper
+            child = await keeper.spawn_terminal(argv, folder, _environment(launch, folder), *size)
+        except ToolError as error:
+            if str(folder) in str(error) and not os.path.isdir(folder):
+                raise ToolError(f"The workdir {folder} is not a folder. Create it, or leave workdir out.") from error
+            raise
+        finally:
+            self._starting -= 1
+        number = next(self._ids)
+        session = Session(number, label, launch.origin, child, size, self._logs / f"session-{number}.log")
+        self.sessions[number] = session
+        session.changed.subscribe(self.changed.emit)
+        self._forget_old()
+        if launch.on_start:
+            launch.on_start(session)
+        self.changed.emit(session)
+        return session
+
+    def find(self, session_id: int) -> Session:
+        if session_id not in self.sessions:
+            raise ToolError(f"There is no session {session_id}. {self.listing()}")
+        return self.sessions[session_id]
+
+    def listing(self) -> str:
+        rows = [f"\n{s.id}: {one_line(s.command, 80)}" for s in self.live if not s.origin.by_user]
+        return "Live sessions:" + "".join(rows) if rows else "No session is live."
+
+    def unreported_exits(self) -> list[Session]:
+        return [s for s in self.sessions.values() if not (s.live or s.exit_reported or s.calls)]
+
+    def end_windows(self, note: str) -> None:
+        """Ends the waits of the model's own calls. Those of scripts go on."""
+        for window in self._steerable:
+            window.end(note)
+
+    def reset_polls(self) -> None:
+        for session in self.live:
+            session.poll_windows = []
+
+    async def _watch(
+        self, session: Session, window: Window, began: float, budget: int, scripted: bool, data: bytes = b""
+    ) -> ExecResult:
+        with contextlib.ExitStack() as stack:
+            session.calls += 1
+            stack.callback(lambda: setattr(session, "calls", session.calls - 1))
+            stack.callback(session.printed.subscribe(_tokenizer_loader(session)))
+            if not scripted:
+                self._steerable.add(window)
+                stack.callback(self._steerable.discard, window)
+            if data and await window.wait_for_user(session) and session.live:
+                session.send(data)
+            elif data:
+                window.notes.append("the input was not sent")
+            await window.wait(session)
+            return await collect(session, budget, time.monotonic() - began, window.notes, self.user_present)
+
+    def _forget_old(self) -> None:
+        done = [s for s in self.sessions.values() if not s.live and s.exit_reported and not s.calls]
+        for session in done[:-_KEPT_ENDED]:
+            self.sessions.pop(session.id).output.log.discard()
+
+
+def _tokenizer_loader(session: Session) -> Callable[[bytes], None]:
+    """A flood will be cut, so the tokenizer can load while it lasts."""
+
+    def on_output(data: bytes) -> None:
+        if session.output.unread_size - len(data) < _FLOOD <= session.output.unread_size:
+            asyncio.get_running_loop().run_in_executor(None, tokens.encoding)
+
+    return on_output
+
+
+def _environment(launch: Launch, folder: Path) -> dict[str, str]:
+    inherited = os.environ if launch.env is None else launch.env
+    env = {name: value for name, value in inherited.items() if name not in _OUTER_TERMINAL}
+    env |= {"TERM": "xterm-256color", "COLORTERM": "truecolor", "PWD": str(folder)}
+    return env if launch.origin.by_user else env | _NO_PAGER

@@ -1,0 +1,134 @@
+"""A program's output: all of it in a log, and what the model has not read yet in bounded memory."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from tui_agent.terminal.lines import unfinished_length
+from tui_agent.text import tokens
+from tui_agent.text.cut import RESCUE_LIMIT, Cut, Gap, NumberedLine, cut, error_lines
+
+LOG_LIMIT = 256 << 20
+_KEPT = 512 << 10  # at each end of a flood
+
+
+class Log:
+    """Private to the user. Its lines end in a plain newline, so that `$` matches in a search."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.whole = True
+        self.cited = False  # the model was given the path
+        self._size = 0
+        self._file: BinaryIO | None = None
+
+    def write(self, data: bytes | bytearray) -> None:
+        if not data or not self.whole:
+            return
+        try:
+            if self._file is None:
+                self._file = os.fdopen(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab", 0)
+            self._file.write(data[: LOG_LIMIT - self._size])
+        except OSError:  # a full disk must not stop the command
+            self.whole = False
+        self._size += len(data)
+        self.whole &= self._size <= LOG_LIMIT
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+            self._file = None
+
+    def discard(self) -> None:
+        self.close()
+        if not self.cited:
+            with contextlib.suppress(OSError):
+                self.path.unlink()
+
+
+@dataclass(frozen=True)
+class Unread:
+    """Output as it was taken: `head` alone, or in a flood `head`, `skipped` bytes and `tail`."""
+
+    head: bytes
+    first_line: int
+    skipped: int = 0
+    errors: tuple[NumberedLine, ...] = ()
+    tail: bytes = b""
+    tail_line: int = 0
+
+    async def cut(self, budget: int, clean: Callable[[bytes], str]) -> Cut:
+        if not self.skipped and len(self.head) <= 16384:
+            text = clean(self.head)
+            return Cut(text) if tokens.surely_fits(text, budget) else await asyncio.to_thread(self._cut, budget, clean)
+        return await asyncio.to_thread(self._cut, budget, clean)
+
+    def _cut(self, budget: int, clean: Callable[[bytes], str]) -> Cut:
+        gap = Gap(self.skipped, self.errors, clean(self.tail), self.tail_line) if self.skipped else None
+        return cut(clean(self.head), budget, self.first_line, gap)
+
+
+class Output:
+    """In a flood the middle is only searched for errors on its way to the log, and then let go."""
+
+    def __init__(self, log_path: Path) -> None:
+        self.log = Log(log_path)
+        self.total = 0
+        self._recent = bytearray()  # not taken yet; in a flood, the tail
+        self._logged = 0  # how much of `_recent` is in the log
+        self._head = b""
+        self._skipped = 0
+        self._errors: list[NumberedLine] = []
+        self._first_line = self._recent_line = 1
+
+    @property
+    def unread_size(self) -> int:
+        return len(self._head) + self._skipped + len(self._recent)
+
+    def peek(self) -> bytes:
+        return self._head + self._recent
+
+    def add(self, data: bytes) -> None:
+        self.total += len(data)
+        self._recent += data
+        if len(self._recent) > 2 * _KEPT:
+            self._spill()
+
+    def take(self, final: bool) -> Unread:
+        """Unless `final`, half a character or code is left for the next time."""
+        data = self._pop(len(self._recent) - (0 if final else unfinished_length(self._recent)), final=True)
+        if self._skipped:
+            tail_line = self._recent_line - data.count(b"\n")
+            taken = Unread(self._head, self._first_line, self._skipped, tuple(self._errors), data, tail_line)
+        else:
+            taken = Unread(self._head + data, self._first_line)
+        self._head, self._skipped, self._errors, self._first_line = b"", 0, [], self._recent_line
+        return taken
+
+    def flush(self, final: bool = True) -> None:
+        """Brings the log up to date. A last return may be half of a line end, so it waits unless `final`."""
+        end = len(self._recent) - (not final and self._recent.endswith(b"\r"))
+        self.log.write(self._recent[self._logged : end].replace(b"\r\n", b"\n"))
+        self._logged = max(end, self._logged)
+
+    def _pop(self, size: int, final: bool) -> bytes:
+        self.flush(final)
+        data = bytes(self._recent[:size])
+        del self._recent[:size]
+        self._logged -= size
+        self._recent_line += data.count(b"\n")
+        return data
+
+    def _spill(self) -> None:
+        line = self._recent_line
+        data = self._pop(self._recent.rfind(b"\n", _KEPT // 2, _KEPT) + 1 or _KEPT, final=False)
+        if not self._head:
+            self._head = data
+            return
+        self._skipped += len(data)
+        if len(self._errors) < RESCUE_LIMIT:
+            self._errors += error_lines(data.decode(errors="replace"), line)

@@ -1,0 +1,93 @@
+"""What a call on a session answers."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from tui_agent.terminal.lines import readable
+from tui_agent.terminal.output import LOG_LIMIT, Log
+from tui_agent.terminal.session import Session
+from tui_agent.text.cut import Cut
+
+_USER_ACTS = {
+    "typed": "the user typed in this session",
+    "interrupted": "the user sent Ctrl-C to this session",
+    "killed": "the user killed this session",
+}
+
+
+@dataclass(frozen=True)
+class ExecResult:
+    """`session_id` is set while the process runs, and `exit_code` once it has ended."""
+
+    output: str
+    exit_code: int | None
+    session_id: int | None
+    wall_time: float
+    original_token_count: int | None = None
+    log_path: Path | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def summary(self) -> str:
+        return f"exit {self.exit_code}" if self.session_id is None else f"session {self.session_id}"
+
+    def __str__(self) -> str:
+        lines = [f"Wall time: {self.wall_time:.3f} seconds"]
+        if self.session_id is None:
+            lines.append(f"Process exited with code {self.exit_code}")
+        else:
+            lines.append(f"Process running with session ID {self.session_id}")
+        lines += [f"Note: {note}" for note in self.notes]
+        lines += cut_warning(self.original_token_count, self.log_path)
+        return "\n".join([*lines, "Output:", self.output])
+
+
+def cut_warning(original_tokens: int | None, log_path: Path | None) -> list[str]:
+    if original_tokens is None:
+        return []
+    return [f"Warning: truncated output (original token count: {original_tokens})", f"Full output: {log_path}"]
+
+
+def cite(log: Log, cut: Cut) -> tuple[Path | None, list[str]]:
+    """The log's path if the model needs it, and a note if the log is not whole."""
+    if cut.original_tokens is None:
+        return None, []
+    log.cited = True
+    return log.path, [] if log.whole else [f"the log stops early, at its limit of {LOG_LIMIT >> 20} MB or a full disk"]
+
+
+def user_notes(session: Session) -> list[str]:
+    notes = [note for act, note in _USER_ACTS.items() if act in session.user_acts]
+    session.user_acts.clear()
+    return notes
+
+
+async def collect(session: Session, budget: int, wall_time: float, notes: list[str], user_present: bool) -> ExecResult:
+    """Takes the session's unread output, and only then cuts it."""
+    await session.screen.ready()
+    live, unread = session.live, session.output.take(final=not session.live)
+    session.exit_reported = not live
+    code = -1 if session.state == "lost" else session.exit_code
+    notes = [*notes, *user_notes(session), *_state_notes(session, user_present)]
+    lines, screen = session.screen.for_model(unread.tail if unread.skipped else unread.head)
+    if screen is None:
+        unread = replace(unread, tail=lines) if unread.skipped else replace(unread, head=lines)
+    else:
+        notes.append("full-screen program: this is its current screen")
+        before = readable(lines).strip("\n")
+        unread = replace(unread, head=(f"{before}\n{screen}" if before else screen).encode(), skipped=0)
+    cut = await unread.cut(budget, partial(readable, columns=session.screen.columns))
+    log_path, log_notes = cite(session.output.log, cut)
+    session_id = session.id if live else None
+    return ExecResult(cut.text, code, session_id, wall_time, cut.original_tokens, log_path, (*notes, *log_notes))
+
+
+def _state_notes(session: Session, user_present: bool) -> list[str]:
+    if session.state == "password":
+        return ["waiting for a password" + ("" if user_present else ", and no user is here to type it")]
+    if session.state == "lost":
+        return ["the session was lost, because the keeper process died; run the command again"]
+    if session.unsent_size:
+        return [f"the program is not reading: {session.unsent_size} bytes of input are still queued"]
+    return ["waiting for input"] if session.state == "waiting" else []

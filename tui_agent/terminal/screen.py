@@ -1,0 +1,98 @@
+"""A session's screen. The emulator starts only when someone looks, or the program needs a real terminal."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from tui_agent.terminal.lines import readable
+
+if TYPE_CHECKING:
+    from tui_agent.terminal.emulator import Emulator
+
+_BACKLOG_LIMIT = 1 << 20
+_ENTER_ALTERNATE = rb"\x1b\[\?(?:1049|1047|47)h"
+_LEAVE_ALTERNATE = rb"\x1b\[\?(?:1049|1047|47)l"
+_QUERY = rb"\x1b\[(?:[>=]?0?c|\??[56]n|>0?q|\?\d+\$p)"
+_NEEDS_TERMINAL = re.compile(b"|".join((_ENTER_ALTERNATE, _QUERY, rb"\x1b\[[\d;]*[Hfd]")))
+_SWITCH = re.compile(rb"(%b)|%b" % (_ENTER_ALTERNATE, _LEAVE_ALTERNATE))
+# Neither `clear` nor a status line drawn between saving and restoring the cursor makes a full-screen program.
+_ABSOLUTE_MOVE = re.compile(rb"(?<!\x1b7)(?<!\x1b\[[23]J)\x1b\[[\d;]*[Hfd](?!\x1b\[[023]?J)")
+
+
+class Screen:
+    def __init__(self, columns: int, rows: int, answer: Callable[[bytes], None]) -> None:
+        self.columns, self.rows = columns, rows
+        self.emulator: Emulator | None = None
+        self._answer = answer
+        self._backlog = bytearray()
+        self._waking: asyncio.Task[Emulator] | None = None
+        self._was_alternate = False
+
+    def feed(self, data: bytes) -> None:
+        if self.emulator:
+            self.emulator.feed(data)
+            return
+        self._backlog += data
+        # A code may be split over two reads, so the search starts a little earlier.
+        start = self._backlog.find(b"\x1b", max(len(self._backlog) - len(data) - 16, 0))
+        if start >= 0 and _NEEDS_TERMINAL.search(self._backlog, start):
+            self.wake()
+        if len(self._backlog) > 2 * _BACKLOG_LIMIT:
+            del self._backlog[:-_BACKLOG_LIMIT]
+
+    def wake(self) -> asyncio.Task[Emulator]:
+        self._waking = self._waking or asyncio.create_task(self._start_emulator())
+        return self._waking
+
+    async def ready(self) -> None:
+        """Waits for an emulator that is on its way."""
+        if self._waking:
+            await asyncio.shield(self._waking)
+
+    @property
+    def starting(self) -> bool:
+        return self._waking is not None and self.emulator is None
+
+    @property
+    def alternate(self) -> bool:
+        return self.emulator is not None and self.emulator.alternate
+
+    def resize(self, columns: int, rows: int) -> None:
+        self.columns, self.rows = columns, rows
+        if self.emulator:
+            self.emulator.resize(columns, rows)
+
+    async def _start_emulator(self) -> Emulator:
+        module = await asyncio.to_thread(importlib.import_module, "tui_agent.terminal.emulator")
+        emulator: Emulator = module.Emulator(self.columns, self.rows, self._answer)
+        emulator.feed(bytes(self._backlog))
+        self.emulator, self._backlog = emulator, bytearray()
+        return emulator
+
+    def for_model(self, unread: bytes) -> tuple[bytes, str | None]:
+        """Splits new output into what to read as lines and, for a full-screen program, its screen."""
+        if self.emulator is None or not unread:
+            return unread, None
+        lines = _outside_alternate(unread, self._was_alternate)
+        self._was_alternate = self.emulator.alternate
+        if self.emulator.alternate:
+            return lines, self.emulator.screen_text()
+        moves = list(_ABSOLUTE_MOVE.finditer(lines))
+        if not moves or lines.count(b"\n", moves[-1].end()) >= self.rows:
+            return lines, None
+        before = lines[: moves[0].start()]
+        scrolled_away = readable(before).count("\n") >= self.rows
+        return before if scrolled_away else b"", self.emulator.screen_text()
+
+
+def _outside_alternate(data: bytes, inside: bool) -> bytes:
+    kept, start = [], 0
+    for switch in _SWITCH.finditer(data):
+        if not inside:
+            kept.append(data[start : switch.start()])
+        inside, start = bool(switch[1]), switch.end()
+    return b"".join(kept) + (b"" if inside else data[start:])

@@ -1,0 +1,168 @@
+"""One running command: its terminal, its output and its state."""
+
+import asyncio
+import signal
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from tui_agent.observable import Signal
+from tui_agent.terminal.keeper import Child
+from tui_agent.terminal.output import Output
+from tui_agent.terminal.pty import CTRL_C, Pty
+from tui_agent.terminal.screen import Screen
+from tui_agent.terminal.waiting import LONGEST_PAUSE, Wait
+
+State = Literal["running", "waiting", "password", "exited", "lost"]
+
+# How long a program must be quiet before it counts as waiting, in seconds.
+_QUIET_ON_TERMINAL = 0.02
+_QUIET_AT_PROMPT = 0.3
+_QUIET_WITHOUT_PROMPT = 3.0
+_SLOWEST_LOOK = 2.0
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Who started a session, and under what confinement. Neither ever changes."""
+
+    by_user: bool = False
+    confinement: str = "none"
+
+
+class Session:
+    def __init__(
+        self, session_id: int, command: str, origin: Origin, child: Child, size: tuple[int, int], log_path: Path
+    ) -> None:
+        self.id = session_id
+        self.command = command
+        self.origin = origin
+        self.state: State = "running"
+        self.exit_code: int | None = None
+        self.output = Output(log_path)
+        self.screen = Screen(*size, answer=self.send)
+        self.printed: Signal[bytes] = Signal()
+        self.changed: Signal[Session] = Signal()
+        self.user_typing = False
+        self.user_acts: set[str] = set()  # what the user did here that the model has yet to hear of
+        self.notify = False
+        self.exit_reported = False
+        self.poll_windows: list[float] = []  # of the polls in a row
+        self.calls = 0  # how many are waiting on it
+        self._child = child
+        self._pty = Pty(child.descriptors[0], self._receive)
+        self._started = self._active = time.monotonic()
+        self._ended: float | None = None
+        self._at_prompt = False
+        self._look: asyncio.TimerHandle | None = None
+        self._next_look = 0.0
+        self._look_in(_QUIET_ON_TERMINAL)
+        child.exited.add_done_callback(lambda exited: self._end(exited.result()))
+
+    @property
+    def live(self) -> bool:
+        return self._ended is None
+
+    @property
+    def age(self) -> float:
+        return (self._ended or time.monotonic()) - self._started
+
+    @property
+    def unsent_size(self) -> int:
+        return self._pty.unsent_size
+
+    def send(self, data: bytes) -> None:
+        """Input is never recorded; only what the program echoes is."""
+        if self.live:
+            self._pty.write(data)
+            self._note_activity(line_ended=b"\r" in data or b"\n" in data)
+
+    def type(self, data: bytes) -> None:
+        """Input from the user."""
+        self.user_acts.add("typed")
+        self.send(data)
+
+    def interrupt(self) -> None:
+        self.send(CTRL_C)
+
+    async def kill(self) -> None:
+        if self.live:
+            await self._child.kill()
+
+    async def wait_for_exit(self, seconds: float) -> None:
+        await asyncio.wait([self._child.exited], timeout=seconds)
+
+    def resize(self, columns: int, rows: int) -> None:
+        if (columns, rows) != (self.screen.columns, self.screen.rows):
+            self.screen.resize(columns, rows)
+            self._pty.resize(columns, rows)
+
+    def set_user_typing(self, typing: bool) -> None:
+        if self.user_typing and not typing:
+            self.user_acts.add("handed back")
+        self.user_typing = typing
+        self.changed.emit(self)
+
+    def close(self) -> None:
+        if self._look:
+            self._look.cancel()
+        self._pty.close()
+        self.output.log.discard()
+
+    def _receive(self, data: bytes) -> None:
+        self.output.add(data)
+        self.screen.feed(data)
+        self._at_prompt = not data.endswith(b"\n")
+        self._note_activity(line_ended=True)
+        self.printed.emit(data)
+
+    def _note_activity(self, line_ended: bool) -> None:
+        self._active = time.monotonic()
+        if self._next_look > self._active + _QUIET_ON_TERMINAL:
+            self._look_in(_QUIET_ON_TERMINAL)
+        if line_ended or self.state != "password":  # a prompt stays one prompt while the password is typed
+            self._set_state("running")
+
+    def _look_in(self, seconds: float) -> None:
+        if self._look:
+            self._look.cancel()
+        self._next_look = time.monotonic() + seconds
+        self._look = asyncio.get_running_loop().call_later(seconds, self._look_at_program)
+
+    def _look_at_program(self) -> None:
+        """Looks ever more rarely as the program stays quiet, so an idle session costs next to nothing."""
+        quiet = time.monotonic() - self._active
+        self._look_in(min(max(quiet / 4, _QUIET_ON_TERMINAL), _SLOWEST_LOOK))
+        if quiet >= _QUIET_ON_TERMINAL and not self.screen.starting:
+            self.output.flush()
+            self._set_state(self._quiet_state(quiet))
+
+    def _quiet_state(self, quiet: float) -> State:
+        wait = self._pty.wait_state()
+        if wait is Wait.NO:
+            return "running"
+        at_prompt = self._at_prompt or self.screen.alternate
+        in_event_loop = _QUIET_AT_PROMPT if at_prompt else _QUIET_WITHOUT_PROMPT
+        needed = {Wait.TERMINAL_ONLY: 0, Wait.BRIEFLY: LONGEST_PAUSE}.get(wait, in_event_loop)
+        if quiet >= needed and self._pty.hides_line() and (at_prompt or wait is not Wait.UNKNOWN):
+            return "password"
+        return "waiting" if quiet >= needed and wait is not Wait.UNKNOWN else "running"
+
+    def _set_state(self, state: State) -> None:
+        if state != self.state:
+            self.state = state
+            self.changed.emit(self)
+
+    def _end(self, code: int | None) -> None:
+        if code is None:  # without its keeper, nothing else would ever end it
+            self._pty.signal_foreground(signal.SIGKILL)
+        self._pty.abandon()
+        if code is None:
+            self._pty.close()
+        if self._look:
+            self._look.cancel()
+        self.output.flush()
+        self.output.log.close()
+        self.exit_code, self._ended, self.user_typing = code, time.monotonic(), False
+        self._set_state("lost" if code is None else "exited")
