@@ -1,0 +1,1 @@
+"""Files: reading, editing, patching, searching, outlines and checkpoints."""

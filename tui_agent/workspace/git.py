@@ -1,0 +1,79 @@
+"""The app's own git calls. They run unconfined, so nothing that a repository configures may start a program."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from tui_agent.errors import ToolError
+
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.untrackedCache=false",
+    "core.splitIndex=false",
+    "safe.bareRepository=explicit",
+    "protocol.allow=never",  # a partial clone would fetch what it lacks
+    "gc.auto=0",
+)
+
+
+def git_command(*arguments: str) -> list[str]:
+    return ["git", "--no-optional-locks", *(part for setting in _SETTINGS for part in ("-c", setting)), *arguments]
+
+
+def git_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Without the variables that would point git at another repository or index."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | dict(extra or {})
+
+
+def git(folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+    try:
+        done = subprocess.run(
+            git_command(*arguments), cwd=folder, input=stdin, env=git_environment(env), capture_output=True
+        )
+    except OSError as error:
+        raise ToolError(f"Cannot run git in {folder} ({error.strerror}). Check that git is installed.") from error
+    if done.returncode:
+        raise ToolError(f"git failed: {done.stderr.decode(errors='replace').strip()[:500]}")
+    return done.stdout
+
+
+def names(listing: bytes) -> list[str]:
+    """The paths in the output of a command that was given `-z`."""
+    return os.fsdecode(listing).split("\0")[:-1]
+
+
+def repository_root(folder: Path) -> Path | None:
+    return next((parent for parent in (folder, *folder.parents) if os.path.lexists(parent / ".git")), None)
+
+
+def git_directories(folder: Path) -> list[Path]:
+    """`.git` and, for a linked worktree or a submodule, the folders that it points to."""
+    root = repository_root(folder)
+    if root is None:
+        return []
+    found = [(root / ".git").resolve()]
+    if pointer := _first_line(found[-1]).removeprefix("gitdir: "):
+        found.append((root / pointer).resolve())
+    if common := _first_line(found[-1] / "commondir"):
+        found.append((found[-1] / common).resolve())
+    return found
+
+
+def branch(folder: Path) -> str:
+    head = next(filter(None, (_first_line(path / "HEAD") for path in git_directories(folder))), "")
+    return head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else head[:8]
+
+
+def _first_line(path: Path) -> str:
+    return os.fsdecode(path.read_bytes()[:4096]).partition("\n")[0].strip() if os.path.isfile(path) else ""
+
+
+def make_bare(folder: Path) -> None:
+    """The least that git takes for a repository. `git init` would copy the user's templates, hooks and all."""
+    for name in ("objects", "refs", "info"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    if not (folder / "HEAD").exists():
+        (folder / "info/attributes").write_text("* -text -eol -filter -ident -working-tree-encoding\n")
+        (folder / "HEAD").write_text("ref: refs/heads/main\n")

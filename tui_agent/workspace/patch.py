@@ -1,0 +1,154 @@
+"""The `*** Begin Patch` format: parsing it, and working out the changes that it asks for."""
+
+import re
+import stat
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tui_agent.errors import ToolError
+from tui_agent.workspace.edit import BOM, line_end, loosely, nearest
+from tui_agent.workspace.files import Change, decode, encode, read_if_there, split_lines
+
+_HEADER = re.compile(r"\*\*\* (Add|Update|Delete) File: (.+)")
+_ENVELOPE = re.compile(r"^\s*\*\*\* Begin Patch[ \t]*\n(.*)^\*\*\* End Patch", re.DOTALL | re.MULTILINE)
+_LIKENESSES: tuple[Callable[[str], str], ...] = (
+    lambda line: line.rstrip("\r\n"),
+    loosely,
+    lambda s: loosely(s).strip(),
+)
+
+
+@dataclass
+class Hunk:
+    anchors: list[str] = field(default_factory=list)
+    lines: list[tuple[str, str]] = field(default_factory=list)  # a mark (space, + or -), and the text
+    at_end: bool = False
+
+
+@dataclass
+class FilePatch:
+    action: str
+    path: str
+    move_to: str | None = None
+    hunks: list[Hunk] = field(default_factory=list)
+
+
+def parse(patch: str) -> list[FilePatch]:
+    envelope = _ENVELOPE.search(patch.replace("\r\n", "\n"))
+    if envelope is None:
+        raise ToolError("A patch starts with the line `*** Begin Patch`, and ends with `*** End Patch`.")
+    files: list[FilePatch] = []
+    for line in envelope[1].split("\n")[:-1]:
+        if header := _HEADER.fullmatch(line.rstrip()):
+            files.append(FilePatch(header[1], header[2].strip()))
+        elif files:
+            _add_line(files[-1], line)
+        elif line.strip():
+            raise ToolError(f"Expected `*** Add File:`, `*** Update File:` or `*** Delete File:`, not {line!r}.")
+    if not files:
+        raise ToolError("The patch names no file.")
+    return files
+
+
+def _add_line(file: FilePatch, line: str) -> None:
+    if line.startswith("*** Move to: ") and file.action == "Update":
+        file.move_to = line.removeprefix("*** Move to: ").strip()
+        return
+    if not file.hunks or (line.startswith("@@") and file.hunks[-1].lines):
+        file.hunks.append(Hunk())
+    hunk = file.hunks[-1]
+    if line.startswith("@@"):
+        anchor = re.sub(r"^@@( -\d+(,\d+)? \+\d+(,\d+)? @@.*)?", "", line).strip()
+        hunk.anchors += [anchor] if anchor else []
+    elif line.rstrip() == "*** End of File":
+        hunk.at_end = True
+    elif line[:1] in ("", "+") or (line[0] in " -" and file.action == "Update"):
+        hunk.lines.append((line[:1], line[1:]))
+    elif not line.startswith("\\ No newline"):
+        marks = "a space, + or -" if file.action == "Update" else "+"
+        raise ToolError(f"In the patch for {file.path}, each line must start with {marks}, unlike {line!r}.")
+
+
+def plan(files: list[FilePatch], locate: Callable[[str, bool], Path]) -> list[Change]:
+    """`locate(name, follow)` gives a name's path, following a last symlink or not. Nothing is written."""
+    changes: dict[Path, Change] = {}
+
+    def current(path: Path) -> bytes | None:
+        return changes[path].after if path in changes else read_if_there(path)
+
+    def put(path: Path, after: bytes | None, mode: int | None = None) -> None:
+        changes[path] = Change(path, changes[path].before if path in changes else read_if_there(path), after, mode)
+
+    for file in files:
+        path = locate(file.path, file.action != "Delete" and not file.move_to)
+        content = current(path)
+        if (content is None) != (file.action == "Add"):
+            problem = "does not exist" if content is None else "exists already; update it instead"
+            raise ToolError(f"{file.path} {problem}. No file was changed.")
+        after = None if file.action == "Delete" else encode(_patched(decode(content or b""), file))
+        target = locate(file.move_to, True) if file.move_to else path
+        if target != path:
+            if current(target) is not None:
+                raise ToolError(f"{file.move_to} exists already, so {file.path} cannot move there.")
+            put(path, None)
+        put(target, after, stat.S_IMODE(path.stat().st_mode) if target != path and path.exists() else None)
+    return [change for change in changes.values() if change.before != change.after]
+
+
+def _patched(text: str, file: FilePatch) -> str:
+    mark, text = BOM if text.startswith(BOM) else "", text.removeprefix(BOM)
+    unterminated = bool(text) and not text.endswith("\n")
+    lines = split_lines(text + line_end(text, len(text)) if unterminated else text)
+    position = 0
+    for hunk in file.hunks:
+        position = _apply(hunk, lines, position, file)
+    result = "".join(lines)
+    return mark + (re.sub(r"\r?\n\Z", "", result) if unterminated else result)
+
+
+def _apply(hunk: Hunk, lines: list[str], position: int, file: FilePatch) -> int:
+    """Changes `lines` in place, and gives the position after the hunk."""
+    steps = list(hunk.lines)
+    while steps and steps[-1][0] == "":  # a blank line that only separates
+        steps.pop()
+    for anchor in hunk.anchors:
+        position = _find_anchor(anchor, lines, position, file.path) + 1
+    old = [text for mark, text in steps if mark != "+"]
+    if old:  # models often repeat the anchor as the hunk's first line
+        start = _find(old, lines, position - bool(hunk.anchors) if position else None, hunk.at_end, file.path)
+    else:
+        start = position if hunk.anchors else len(lines)
+    end = line_end(lines[min(start, len(lines) - 1)]) if lines else "\n"
+    found = iter(lines[start : start + len(old)])
+    rewritten = [(mark, text + end if mark == "+" or file.action == "Add" else next(found)) for mark, text in steps]
+    fresh = [line for mark, line in rewritten if mark != "-"]
+    lines[start : start + len(old)] = fresh
+    return start + len(fresh)
+
+
+def _find_anchor(anchor: str, lines: list[str], position: int, name: str) -> int:
+    wanted, plain = loosely(anchor), [loosely(line).strip() for line in lines[position:]]
+    hits = [at for at, line in enumerate(plain) if line == wanted] or [
+        at for at, line in enumerate(plain) if line.startswith(wanted)
+    ]
+    if not hits:
+        raise ToolError(
+            f"The anchor {anchor!r} is not in {name}. No file was changed.{nearest(''.join(lines), anchor)}"
+        )
+    return position + hits[0]
+
+
+def _find(old: list[str], lines: list[str], position: int | None, at_end: bool, name: str) -> int:
+    """The first match after an anchor or an earlier hunk; with neither, the only match."""
+    for likeness in _LIKENESSES:
+        wanted, have = list(map(likeness, old)), list(map(likeness, lines))
+        last = len(have) - len(wanted)
+        starts = range(max(last if at_end else position or 0, 0), last + 1)
+        hits = [at for at in starts if have[at] == wanted[0] and have[at : at + len(wanted)] == wanted]
+        if len(hits) > 1 and position is None:
+            numbers = ", ".join(str(at + 1) for at in hits[:20])
+            raise ToolError(f"A hunk matches {name} at lines {numbers}. Add context or an @@ anchor.")
+        if hits:
+            return hits[0]
+    raise ToolError(f"A hunk does not match {name}. No file was changed.{nearest(''.join(lines), chr(10).join(old))}")
