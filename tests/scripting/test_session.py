@@ -1,0 +1,129 @@
+import asyncio
+import re
+
+import pytest
+
+from tests.support.helpers import until, write
+from tui_agent import ScriptSession
+from tui_agent.scripting.run import Limits
+from tui_agent.scripting.session import VARIABLES_GONE
+
+
+@pytest.fixture
+async def scripts(workspace):
+    async with ScriptSession(workspace) as session:
+        yield session
+
+
+async def test_states_result_and_lasting_variables(scripts):
+    states = []
+    scripts.changed.subscribe(lambda script: states.append(script.state))
+    scripts.feed("a", "x = 2")
+    await scripts.run("x = 20", "a")
+    assert list(dict.fromkeys(states)) == ["generating", "running", "succeeded"]
+    report = (await scripts.run("print('hi')\nx + 22")).report
+    assert re.fullmatch(r"Script 2 succeeded in \d\.\d{3} seconds\nOutput:\nhi\n42", report)
+
+
+@pytest.mark.parametrize(
+    ("source", "output"),
+    [
+        ("    for n in 1, 2:\n        if n == 2: return n * 10\n    print('never')", "20\n"),
+        ("import sys\nprint('bye')\nsys.exit(0)\nprint('never')", "bye\n"),
+        ("def f(): return 'text'\nf()", "text\n"),
+        ("import os, sys\nprint('a'); os.system('echo b'); print('c', file=sys.stderr, end='')", "a\nb\nc"),
+        ("from dataclasses import dataclass\n@dataclass\nclass P: x: 'int'\nP(1)", "P(x=1)\n"),
+        ("import importlib.util\nprint(importlib.util.find_spec('textual'))", "None\n"),
+    ],
+)
+async def test_what_models_write_is_forgiven(scripts, source, output):
+    script = await scripts.run(source)
+    assert (script.state, script.output) == ("succeeded", output)
+
+
+async def test_a_traceback_has_only_the_scripts_own_frames(scripts):
+    script = await scripts.run("import json\nprint('before')\ndef load():\n    json.loads('{')\nload()")
+    assert (script.state, script.failed_line, script.output) == ("failed", 4, "before\n")
+    assert re.findall(r'File "(.*)", line (\d)', script.report) == [("<script 1>", "5"), ("<script 1>", "4")]
+    assert "json.loads('{')" in script.report
+
+
+async def test_a_script_that_does_not_compile_changes_nothing(scripts, workspace):
+    for last in ("def (", "(yield)"):
+        script = await scripts.run(f"open('x', 'w')\n{last}")
+        assert (script.state, script.failed_line, list(workspace.iterdir())) == ("failed", 2, [])
+
+
+async def test_workspace_modules_are_fresh_and_never_shadow_the_standard_ones(scripts, workspace):
+    write(workspace, {"mine.py": "X = 1", "colorsys.py": "raise SystemExit(5)"})
+    assert (await scripts.run("import mine, colorsys\nmine.X")).output == "1\n"
+    write(workspace, {"mine.py": "X = 2"})
+    assert (await scripts.run("import mine\nmine.X")).output == "2\n"
+    assert not (workspace / "__pycache__").exists()
+
+
+@pytest.mark.parametrize(
+    ("source", "words", "survives"),
+    [
+        ("while True: pass", "ran past the limit of 1 seconds", True),
+        ("hog = []\nwhile True: hog.append(bytearray(10**7))", "The limit is 200 MB", True),
+        ("while True: print('x' * 100_000)", "printed more than 64 MB", True),
+        ("input('name? ')", "a script has no input", True),
+        ("import sys; sys.exit(3)", "SystemExit: 3", True),
+        ("import os; os._exit(9)", "ended with code 9", False),
+        ("import ctypes; ctypes.string_at(0)", "ended with code 139", False),
+        ("import signal; signal.signal(2, signal.SIG_IGN)\nwhile True: pass", "ran past the limit", False),
+    ],
+)
+async def test_a_runaway_ends_clearly_and_the_next_script_runs(scripts, source, words, survives):
+    await scripts.run("kept = 'yes'")
+    scripts._host.limits = Limits(1 if "limit of" in words or "signal" in source else 60, 200)
+    script = await scripts.run(source)
+    assert script.state == "failed" and words in script.report
+    assert (VARIABLES_GONE in script.report) != survives
+    assert (await scripts.run("globals().get('kept', 'no')")).output == ("yes\n" if survives else "no\n")
+
+
+@pytest.mark.parametrize("how", ["interrupt", "cancel"])
+async def test_cancelling_keeps_earlier_variables(scripts, how):
+    await scripts.run("kept = 1")
+    running = asyncio.create_task(scripts.run("print('spinning')\nwhile True: pass"))
+    await until(lambda: scripts.live_output(scripts.scripts[-1]) == "spinning\n")
+    running.cancel() if how == "interrupt" else scripts.cancel(scripts.scripts[-1])
+    assert (await running).report.startswith("Script 2 was cancelled in")
+    assert (await scripts.run("kept")).output == "1\n"
+
+
+async def test_plain_python_shows_as_operations_and_changes(scripts, workspace):
+    write(workspace, {"a.txt": "one\ntwo\n", "old.txt": "moved\n", "tree/leaf": "x\n", "same": "s"})
+    source = """
+        import pathlib, shutil, subprocess
+        path = pathlib.Path('a.txt')
+        path.write_text(path.read_text().replace('two', '2'))
+        shutil.move('old.txt', 'new.txt')
+        shutil.rmtree('tree')
+        open('same', 'a').close()
+        subprocess.run(['touch', 'by a command'])
+    """
+    script = await scripts.run(source)
+    assert [(op.kind, op.target) for op in script.operations] == [
+        *(("read", "a.txt"), ("write", "a.txt"), ("rename", "old.txt → new.txt"), ("remove", "tree/leaf")),
+        *(("remove", "tree"), ("write", "same"), ("run", "touch 'by a command'")),
+    ]
+    changes = script.report.partition("Changes:\n")[2]
+    assert changes.startswith(
+        "changed a.txt (+1 −1)\nremoved old.txt (+0 −1)\nadded new.txt (+1 −0)\nremoved tree/leaf"
+    )
+    assert "--- a/a.txt\n+++ b/a.txt\n@@ -1,2 +1,2 @@\n one\n-two\n+2\n" in changes and "command" not in changes
+
+
+async def test_ten_thousand_reads_fold_into_a_count(scripts, workspace):
+    write(workspace, {"a": "x"})
+    operations = (await scripts.run("for _ in range(10_000): open('a').close()")).operations
+    assert (len(operations), operations[-1].folded) == (21, 9980)
+
+
+async def test_output_and_diff_share_the_budget(scripts):
+    script = await scripts.run("text = '\\n'.join(map(str, range(50_000)))\nopen('big', 'w').write(text)\ntext")
+    assert script.report.count("tokens truncated") == 2 and len(script.report) < 40_000
+    assert script.changes[0].added == 50_000

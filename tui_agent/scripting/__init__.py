@@ -1,0 +1,1 @@
+"""Scripts: the tag parser, ScriptSession and the worker process."""

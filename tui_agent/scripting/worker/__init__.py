@@ -1,0 +1,1 @@
+"""The process that runs scripts. It imports the standard library alone."""
