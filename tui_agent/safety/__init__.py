@@ -1,0 +1,1 @@
+"""Modes, command parsing and the sandbox's command line."""

@@ -1,0 +1,160 @@
+"""What each mode allows. It is pure, and every tool call and script function passes through `judge`."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import Struct
+
+from tui_agent.safety import commands
+from tui_agent.safety.shell import Part, parts
+
+Mode = Literal["plan", "ask", "auto", "full"]
+Confinement = Literal["read-only", "workspace", "network", "none"]
+Escalation = Literal["network", "full"]
+Zone = Literal["inside", "outside", "protected", "secret"]
+Decision = Literal["allow", "ask", "refuse"]
+ESCALATION_WORDS = {None: "", "network": " with the network", "full": " outside the sandbox"}
+
+
+class Rule(Struct, frozen=True):
+    """Commands that start with `prefix` run unasked. With no prefix, it allows the escalation itself."""
+
+    prefix: tuple[str, ...]
+    escalate: Escalation | None = None
+
+    def __str__(self) -> str:
+        whole = self.prefix[-1:] == (commands.END,)
+        words = " ".join(self.prefix[:-1]) if whole else " ".join((*self.prefix, "…")) if self.prefix else "any command"
+        return words + ESCALATION_WORDS[self.escalate]
+
+
+NETWORK_RULE = Rule((), "network")
+
+
+@dataclass(frozen=True)
+class Command:
+    cmd: str
+    shell: str = "bash"
+    escalate: Escalation | None = None
+    in_workspace: bool = True  # its workdir is
+
+
+@dataclass(frozen=True)
+class Input:
+    session_id: int
+    chars: str
+    confinement: str
+    users_own: bool = False
+
+
+@dataclass(frozen=True)
+class Script:
+    pass
+
+
+@dataclass(frozen=True)
+class Read:
+    zone: Zone
+
+
+@dataclass(frozen=True)
+class Edit:
+    zones: frozenset[Zone]
+
+
+@dataclass(frozen=True)
+class McpCall:
+    server: str
+    tool: str
+
+
+Action = Command | Input | Script | Read | Edit | McpCall
+Grant = Rule | str  # a rule lasts for the workspace; a string for the conversation
+
+
+@dataclass(frozen=True)
+class Situation:
+    mode: Mode
+    sandboxed: bool
+    grants: Collection[Grant] = ()
+
+
+def confinement(now: Situation, escalate: Escalation | None = None) -> Confinement:
+    if now.mode == "full" or not now.sandboxed or escalate == "full":
+        return "none"
+    return "read-only" if now.mode == "plan" else "network" if escalate else "workspace"
+
+
+def judge(action: Action, now: Situation) -> Decision:
+    if isinstance(action, Input) and action.users_own:
+        return "refuse" if action.chars else "allow"
+    if now.mode == "full" or _is_free(action, now):
+        return "allow"
+    if now.mode == "plan":
+        return "refuse"
+    return "allow" if _is_granted(action, now) else "ask"
+
+
+def always(action: Action) -> tuple[Grant, ...]:
+    """What the answer "always" would grant; nothing where it is not on offer."""
+    match action:
+        case Command():
+            prefixes = [commands.rule_prefix(part) for part in _parts(action)]
+            rules = [Rule(prefix, action.escalate) for prefix in prefixes if prefix]
+            return tuple(dict.fromkeys(rules)) if len(rules) == len(prefixes) and action.in_workspace else ()
+        case Input():
+            return (f"input to session {action.session_id}",)
+        case Script():
+            return ("scripts",)
+        case Edit() if action.zones == {"inside"}:
+            return ("edits in the workspace",)
+        case McpCall():
+            return (f"calls of mcp.{action.server}.{action.tool}",)
+    return ()
+
+
+def _is_free(action: Action, now: Situation) -> bool:
+    unasked = now.sandboxed and now.mode in ("plan", "auto")
+    match action:
+        case Command():
+            network_allowed = action.escalate == "network" and now.mode != "plan" and NETWORK_RULE in now.grants
+            if action.escalate and not (network_allowed and now.sandboxed):
+                return False
+            return unasked or _only_reads(action, now)
+        case Input():
+            free = ["read-only"] if now.mode == "plan" else ["read-only", "workspace"]
+            free += ["network"] if now.mode == "auto" and NETWORK_RULE in now.grants else []
+            return action.chars in ("", "\x03") or (unasked and action.confinement in free)
+        case Script():
+            return unasked
+        case Read():
+            return action.zone != "secret"
+        case Edit():
+            return now.mode == "auto" and action.zones == {"inside"}
+    return False
+
+
+def _is_granted(action: Action, now: Situation) -> bool:
+    if not isinstance(action, Command):
+        return any(grant in now.grants for grant in always(action))
+    rules = [rule for rule in now.grants if isinstance(rule, Rule) and rule.prefix and rule.escalate == action.escalate]
+    found = _parts(action) if action.in_workspace else []
+    return bool(found) and all(any(commands.matches(rule.prefix, part) for rule in rules) for part in found)
+
+
+def _parts(command: Command) -> list[Part]:
+    return (parts(command.cmd) or []) if command.shell in ("bash", "sh", "/bin/bash", "/bin/sh") else []
+
+
+def _only_reads(command: Command, now: Situation) -> bool:
+    found = _parts(command)
+    # With no sandbox to hide the secret folders, a command must also keep to the workspace.
+    if not now.sandboxed and not (command.in_workspace and all(map(_stays_near, found))):
+        return False
+    return bool(found) and all(map(commands.only_reads, found))
+
+
+def _stays_near(part: Part) -> bool:
+    leaves = any(word.rpartition("=")[2].startswith(("/", "~")) or ".." in word.split("/") for word in part.words[1:])
+    return not leaves and part.words[0] != "cd" and not any(word.startswith(".") for word in part.globs)
