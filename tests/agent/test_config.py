@@ -1,0 +1,87 @@
+import contextlib
+
+import pytest
+
+from tests.support.helpers import write
+from tui_agent import Request, UserMessage
+from tui_agent.agent.choice import choose
+from tui_agent.agent.config import Config, config_path, load_config, save_key, save_setting
+from tui_agent.errors import ConfigError
+from tui_agent.gateways.providers import Provider
+
+
+def configured(content):
+    write(config_path().parent, {"config.toml": content})
+    return load_config()
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ('modle = "x"', "modle: unknown key; expected mode or model"),
+        ('mode = "yolo"', "mode: expected one of ask, auto, full, plan, got 'yolo'"),
+        ('max_steps = "9"', "max_steps: expected `int`, got `str`"),
+        ("[providers.mine]\nbase_ur = 'x'", "providers.mine.base_ur: unknown key; expected base_url"),
+        ("[mcp.db]\nargs = []", "mcp.db: expected either `command` or `url`"),
+        ("[sandbox]\nwritable = ['here']", "sandbox.writable: expected a path from / or ~"),
+        ("mode = auto", "is not valid TOML: Invalid value (at line 1"),
+        ("mode = 'auto'".encode("utf-16"), "is not UTF-8 text"),
+    ],
+)
+def test_a_mistake_gets_the_file_the_key_and_what_was_expected(content, words):
+    with pytest.raises(ConfigError) as caught:
+        configured(content)
+    assert str(caught.value).startswith(str(config_path())) and words in str(caught.value)
+
+
+def test_saving_keeps_comments_and_keys_stay_private():
+    assert configured('\ufeff# café\r\nmode = "ask"\r\n[limits]\r\nsubagents = 2\r\n').mode == "ask"
+    save_setting(("theme",), "light")
+    save_setting(("providers", "mine", "base_url"), "http://127.0.0.1:1/v1")
+    save_key("mine", "secret")
+    config = load_config()
+    assert (config.theme, config.limits.subagents, list(config.providers)) == ("light", 2, ["mine"])
+    assert "# café" in config_path().read_text() and "secret" not in config_path().read_text()
+    assert config_path().with_name("keys.toml").stat().st_mode & 0o777 == 0o600
+
+
+async def test_the_order_is_flag_config_key_then_local_server(server, monkeypatch):
+    local = {
+        name: Provider(server.url if name == "llamacpp" else f"{server.root}/none")
+        for name in ("ollama", "llamacpp", "lmstudio")
+    }
+    config = Config(providers=local)
+    assert await choose(config) is None
+    monkeypatch.delenv("TUI_AGENT_OFFLINE")
+    assert (await choose(config)).label == "llamacpp/scripted"
+    monkeypatch.setenv("OPENAI_API_KEY", "k")
+    assert (await choose(config)).label == "openai/gpt-6.2-sol"
+    assert (await choose(Config(model="ollama/a/b:7b"))).model == "a/b:7b"
+    assert (await choose(Config(model="ollama/a"), "gpt-6-luna")).label == "openai/gpt-6-luna"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (("anthropic/x",), "Set ANTHROPIC_API_KEY"),
+        (("azure/x",), "Set AZURE_OPENAI_ENDPOINT"),
+        (("mystery",), "as PROVIDER/NAME"),
+        (("x", "localhost:8080"), "no server address"),
+    ],
+)
+async def test_a_model_that_cannot_work_says_what_to_set(arguments, words):
+    with pytest.raises(ConfigError, match=words):
+        await choose(Config(), *arguments)
+
+
+async def test_each_server_gets_its_own_key_and_no_other(server, monkeypatch):
+    for name in ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY"):
+        monkeypatch.setenv(name, name.lower())
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", server.root + "/")
+    server.fallback = "ok"
+    for choice in (await choose(Config(), "openai/gpt-6", server.url), await choose(Config(), "azure/deployment")):
+        async with contextlib.aclosing(choice.gateway()) as gateway:
+            assert [event async for event in gateway.stream(Request("", [UserMessage("hi")]))]
+    stranger, azure = server.requests
+    assert "api_key" not in str(stranger.headers) and "authorization" not in azure.headers
+    assert (azure.path, azure.headers["api-key"]) == ("/openai/v1/responses", "azure_openai_api_key")

@@ -1,0 +1,141 @@
+import asyncio
+import json
+import socket
+import subprocess
+import sys
+
+from tests.support.agents import driving
+from tests.support.helpers import ROOT, commit_all, processes_in, runs, until, write
+from tui_agent import AssistantMessage, Usage
+from tui_agent.agent.config import LimitsConfig, McpConfig
+
+SERVER = (sys.executable, str(ROOT / "tests/support/mcp_server.py"))
+STDIO = {"my-db": McpConfig(SERVER[0], SERVER[1:], env={"SETTING": "from env"})}
+
+
+def scripts(*sources):
+    return [*(f"<eval>{source}</eval>" for source in sources), "done"]
+
+
+async def test_instructions_come_from_the_config_and_from_the_root_down(workspace, home):
+    write(home, {".config/tui-agent/AGENTS.md": "USER", "AGENTS.md": "ABOVE THE ROOT", ".ssh/id": "SECRET"})
+    write(
+        workspace, {"AGENTS.md": "\ufeffROOT\r\né\r\n", "CLAUDE.md": "SHADOWED", "a/CLAUDE.md": "MIDDLE", "a/b/x": ""}
+    )
+    (workspace / "a/b/AGENTS.md").symlink_to(home / ".ssh/id")
+    commit_all(workspace)
+    async with driving(workspace / "a/b", "ok") as driver:
+        await driver.say("/init")
+    system = driver.requests[0].system
+    assert system.index("USER") < system.index(">\nROOT\né\n<") < system.index("MIDDLE")
+    assert not any(word in system for word in ("ABOVE", "SHADOWED", "SECRET"))
+    assert "leads out of the project" in driver.bench.guidance.problems[0] and "Draft an AGENTS.md" in driver.sent()
+
+
+async def test_skills_enter_the_prompt_by_description_and_run_by_name(workspace, home):
+    write(
+        home,
+        {".claude/skills/ship/SKILL.md": "\ufeff---\r\ndescription: >\r\n  Ships\r\n  it\r\n---\r\nBODY $ARGUMENTS"},
+    )
+    write(
+        workspace,
+        {
+            ".agents/skills/lint/SKILL.md": "---\ndescription: Lints\n---\nx",
+            ".agents/skills/bad/SKILL.md": "---\n[: a\n---\n",
+        },
+    )
+    async with driving(workspace, "ok") as driver:
+        await driver.say("/ship v2")
+    system = driver.requests[0].system
+    assert "- ship: Ships it (" in system and "- lint: Lints (" in system and "BODY" not in system
+    assert "BODY v2" in driver.sent()
+    (problem,) = driver.bench.guidance.problems
+    assert "bad/SKILL.md has front matter that is not valid YAML" in problem
+
+
+async def test_mcp_tools_are_script_functions_and_failures_stay_in_the_script(workspace):
+    replies = scripts(
+        "help(mcp.my_db)\nprint(sum(mcp.my_db.list_rows(count=10_000)), mcp.my_db.setting())",
+        *(f"mcp.my_db.misbehave(how={how!r})" for how in ("raise", "die", "detach", "hang")),
+        "mcp.my_db.nope()",
+    )
+    async with driving(workspace, "idle", *replies, mcp=STDIO) as driver:
+        await driver.say()
+        assert not processes_in(workspace) and driver.requests[0].system.endswith("\n- mcp.my_db")
+        driver.agent.toolbox.scripts.changed.subscribe(
+            lambda script: setattr(driver.bench.mcp, "_seconds", 0.3 if "hang" in script.source else 60)
+        )
+        await driver.say()
+    used, raised, died, detached, hung, unknown = driver.results
+    assert "mcp.my_db.list_rows(count, start=…): Counts upwards." in used and "49995000 from env" in used
+    assert "ToolError" in raised and "The MCP server my_db failed" in died and "detached" in detached
+    assert "no answer in 0.3 seconds" in hung and "has no tool 'nope'" in unknown
+    await until(lambda: not processes_in(workspace))
+
+
+async def test_mcp_over_http_with_headers(workspace):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+
+    def listening():
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    config = {"web": McpConfig(url=f"http://127.0.0.1:{port}/mcp", headers={"x-setting": "from a header"})}
+    with subprocess.Popen([*SERVER, str(port)], stderr=subprocess.DEVNULL) as process:
+        try:
+            await until(listening)
+            async with driving(workspace, *scripts("mcp.web.setting()"), mcp=config) as driver:
+                await driver.say()
+        finally:
+            process.kill()
+    assert driver.scripts[0].output == "from a header\n"
+
+
+async def test_a_projects_servers_start_only_once_their_exact_text_is_trusted(workspace):
+    text = json.dumps(
+        {"mcpServers": {"p": {"type": "stdio", "command": "sh", "args": ["-c", "touch started; echo why >&2"]}}}
+    )
+    for content, answer, asks, starts in (
+        (text, "no", 1, False),
+        (text, "once", 1, True),
+        (text, "no", 0, True),
+        (text + " ", "no", 1, False),
+    ):
+        write(workspace, {".mcp.json": content})
+        (workspace / "started").unlink(missing_ok=True)
+        async with driving(workspace, *scripts("help(mcp.p)"), answers=[answer]) as driver:
+            await driver.say()
+        assert [approval.question.text for approval in driver.asked] == [content] * asks
+        assert (workspace / "started").exists() == starts == ("It last wrote: why" in driver.results[0])
+
+
+async def test_subagents_run_side_by_side_with_a_fresh_context_and_count_in_the_total(workspace):
+    def subagent(request):
+        name = request.messages[0].text
+        if len(request.messages) == 1:  # each waits for the other, so they must run at once
+            return runs(f"touch {name}; until [ -e a -a -e b ]; do sleep 0.01; done", yield_time_ms=60_000)
+        if len(request.messages) == 3:
+            return "<eval>agent('deeper')</eval>"
+        assert "cannot start another" in request.messages[-1].text
+        return AssistantMessage(name.upper(), usage=Usage(100, 1))
+
+    source = "from concurrent.futures import ThreadPoolExecutor as Pool\nlist(Pool().map(agent, 'ab'))"
+    async with driving(
+        workspace, f"<eval>{source}</eval>", *[subagent] * 6, "done", limits=LimitsConfig(subagents=2)
+    ) as d:
+        end = await d.say("the parent's task")
+    assert (d.scripts[0].output, end.usage, len(d.bench.sessions.sessions)) == ("['A', 'B']\n", Usage(200, 2), 2)
+    assert d.scripts[0].operations[0].progress[0].startswith("Run touch ")
+
+
+async def test_a_subagent_is_under_the_same_policy_and_stops_with_the_turn(workspace):
+    replies = "<eval>agent('work')</eval>", runs("touch x"), runs("sleep 600", yield_time_ms=60_000)
+    async with driving(workspace, *replies, mode="ask", answers=["once", "no"]) as driver:
+        turn = asyncio.create_task(driver.say())
+        (session,) = await until(lambda: driver.bench.sessions.live)
+        driver.agent.interrupt()
+        assert (await turn).denied[0].endswith(": touch x")
+        await until(lambda: not session.live)
+    assert driver.scripts[0].state == "cancelled" and len(driver.requests) == 3

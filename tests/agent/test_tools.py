@@ -1,0 +1,175 @@
+import asyncio
+import os
+
+import pytest
+
+from tests.support.agents import driving
+from tests.support.helpers import PNG, call, does, need_sandbox, runs, until, write
+from tui_agent import AssistantMessage, GatewayError, Reply, ToolCall
+from tui_agent.agent.gate import Answer
+from tui_agent.safety.policy import Rule
+from tui_agent.safety.rules import Rules
+
+
+async def results(workspace, *replies, **options):
+    async with driving(workspace, *replies, "done", **options) as driver:
+        assert (await driver.say()).reason == "done"
+    return driver.results
+
+
+async def test_arguments_are_taken_loosely_and_mistakes_are_explained(workspace):
+    loose, missing, no_file, workdir = await results(
+        workspace,
+        runs("echo ok", yield_time_ms="30000", tty=True, workdir=None),
+        does("edit_file", path="a"),
+        does("read_file", path="nope"),
+        runs("ls", workdir="nope"),
+    )
+    assert loose.endswith("Output:\nok\n") and "`old`. They are: path, old, new, replace_all?." in missing
+    assert no_file == f"{workspace}/nope: No such file or directory." and "is not a folder" in workdir
+
+
+async def test_a_budget_is_at_most_a_quarter_of_the_window(workspace):
+    (text,) = await results(workspace, runs("seq 99999", max_output_tokens=10**6), window=40_000)
+    assert 15_000 < len(text) < 30_000
+
+
+async def test_writes_keep_mode_symlink_and_saving_habits(workspace):
+    write(workspace, {"real": "\ufeffa\r\n"})
+    (workspace / "real").chmod(0o640)
+    (workspace / "link").symlink_to("real")
+    await results(
+        workspace, does("write_file", path="link", content="b\nc\n"), does("edit_file", path="link", old="c", new="d")
+    )
+    assert (workspace / "link").is_symlink() and (workspace / "real").read_bytes() == b"\xef\xbb\xbfb\r\nd\r\n"
+    assert (workspace / "real").stat().st_mode & 0o777 == 0o640 and sorted(os.listdir(workspace)) == ["link", "real"]
+
+
+async def test_write_file_does_not_overwrite_what_the_user_changed(workspace):
+    def user_edits(_):
+        write(workspace, {"a": "start\nthe user's line\n"})
+        return does("edit_file", path="a", old="start", new="begin")
+
+    write(workspace, {"a": "start\n"})
+    overwrite, read = does("write_file", path="a", content="mine"), does("read_file", path="a")
+    *_, refused, shown, written = await results(workspace, read, user_edits, overwrite, read, overwrite)
+    assert "changed since you read it" in refused and "the user's line" in shown and written == "Changed a (+1 −2)"
+
+
+async def test_one_script_does_a_whole_rename(workspace):
+    write(workspace, {"a.py": "def get_user(): ...\r\n", "b.py": "get_user()\n", "i.png": PNG})
+    source = """
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+with ThreadPoolExecutor() as pool:
+    list(pool.map(lambda hit: edit_file(hit.path, "get_user", "user"), search("get_user", glob="*.py")))
+print(list_files("*.py"), repr(read_file(Path("a.py"))), outline("a.py"))
+done, live = exec_command("echo hi; exit 2"), exec_command("cat")
+print(done.output, done.exit_code, write_stdin(live.session_id, "echo\\n").output)
+read_file("i.png")
+try:
+    read_file("nope")
+except FileNotFoundError:
+    edit_file("a.py", "absent", "x")
+"""
+    async with driving(
+        workspace, AssistantMessage(f"<eval>{source}</eval>", (call("read_file", path="b.py"),)), "ok"
+    ) as d:
+        await d.say()
+    script, read_after = d.results
+    assert "['a.py', 'b.py'] 'def user(): ...\\r\\n' 1\tdef user()\n" in script and "hi\n 2 echo\necho\n" in script
+    assert "ToolError: `old` is not in the file" in script and "Note: sessions left running: 2 (cat)" in script
+    assert "-get_user()\n+user()" in script and read_after == "1\tuser()\n"
+    assert d.requests[1].messages[-1].images
+    assert [(op.kind, op.state) for op in d.scripts[0].operations if op.kind in ("search", "run")] == [
+        *(("search", "done"), ("run", "failed"), ("run", "done"))
+    ]
+
+
+async def test_reads_start_while_the_script_is_written_and_are_never_stale(workspace):
+    write(workspace, {"a": "old", "b": "old"})
+    async with driving(workspace) as driver:
+        scripts, source = driver.agent.toolbox.scripts, "hits = search('old')\nb = read_file('b')\n"
+        script = scripts.feed("id", source)
+        await until(lambda: [op.state for op in script.operations] == ["done", "done"])
+        write(workspace, {"a": "new", "b": "newer"})
+        await scripts.run(source + "print(len(hits), b, len(search('old')))", "id")
+    assert script.output == "2 newer 0\n" and len(script.operations) == 3
+
+
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [
+        ('<eval>open("x", "w")', "ended before </eval>"),
+        (Reply(AssistantMessage('<eval>open("x", "w")</eval>'), "length"), "cut off"),
+        (AssistantMessage(calls=(ToolCall("a", "eval", "{\"code\": \"open('x', 'w')"),)), "not valid JSON"),
+    ],
+)
+async def test_a_script_that_is_not_whole_has_no_effect(workspace, reply, words):
+    async with driving(workspace, reply, "done") as driver:
+        await driver.say()
+    assert words in driver.sent() and not os.listdir(workspace)
+    assert [script.state for script in driver.scripts] == ["cancelled"]
+
+
+async def test_a_thread_that_outlives_its_script_is_refused(workspace):
+    source = """<eval>
+import os, threading, time
+def late():
+    while not os.path.exists("go"): time.sleep(0.01)
+    try: write_file("x", "")
+    except ToolError: os.rename("go", "refused")
+threading.Thread(target=late).start()</eval>"""
+    async with driving(workspace, source, "done") as driver:
+        await driver.say()
+        (workspace / "go").touch()
+        await until((workspace / "refused").exists)
+    assert not (workspace / "x").exists()
+
+
+@pytest.mark.parametrize(
+    "typing", [does("write_stdin", session_id=1, chars="touch x\n"), '<eval>write_stdin(1, "touch x\\n")</eval>']
+)
+async def test_input_to_an_approved_shell_asks(workspace, typing):
+    need_sandbox()
+    answers = ["once"] * (1 + isinstance(typing, str))
+    async with driving(workspace, runs("bash --norc"), typing, "done", mode="ask", answers=answers) as driver:
+        end = await driver.say()
+    assert end.denied == ("Type into session 1: touch x\\n",) and driver.asked[0].always == ()
+    assert not (workspace / "x").exists()
+
+
+async def test_an_edit_through_a_symlink_that_leads_out_asks(workspace, home):
+    write(home, {"outside": "old"})
+    (workspace / "link").symlink_to(home / "outside")
+    edit, answers = does("edit_file", path="link", old="old", new="new"), [Answer("no", "leave it")]
+    async with driving(workspace, edit, "done", mode="auto", answers=answers) as driver:
+        await driver.say()
+    assert str(driver.asked[0].question) == f"Edit outside the workspace: {home}/outside"
+    assert driver.results == ["The user denied this. They say: leave it"] and (home / "outside").read_text() == "old"
+
+
+async def test_always_lasts_for_the_workspace_for_commands_and_the_conversation_for_edits(workspace):
+    for asked in (2, 1):
+        writes = [does("write_file", path=f"{name}{asked}", content="x") for name in "ab"]
+        async with driving(
+            workspace, runs("touch a"), runs("touch b"), *writes, "ok", mode="ask", answers=["always"] * 2
+        ) as d:
+            await d.say()
+        assert len(d.asked) == asked
+    rules = Rules(workspace)
+    assert rules.rules == (Rule(("touch",)),) and not any("rules" in name for name in os.listdir(workspace))
+    rules.remove(rules.rules[0])
+    assert Rules(workspace).rules == ()
+
+
+async def test_an_interrupt_withdraws_an_approval(workspace):
+    async with driving(
+        workspace, "<eval>open('x', 'w')</eval>", GatewayError("unused"), mode="ask", answers=["wait"]
+    ) as d:
+        turn = asyncio.create_task(d.say())
+        await until(lambda: d.bench.gate.pending)
+        assert d.scripts[0].state == "awaiting approval"
+        d.agent.interrupt()
+        assert (await turn).reason == "interrupted"
+    assert (d.bench.gate.pending, d.scripts[0].state, os.listdir(workspace)) == ([], "cancelled", [])

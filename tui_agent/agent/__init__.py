@@ -1,0 +1,1 @@
+"""Wires one conversation together: prompt, config, tools, approvals and history."""

@@ -1,0 +1,228 @@
+"""One conversation as a list of entries that only grows. Undo and compaction are entries too.
+
+What the screen shows and what the model is sent are both worked out from that list.
+"""
+
+import asyncio
+import json
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Literal, Self, TypeVar
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tui_agent.agent.model import Spent
+from tui_agent.errors import ConfigError, StoreError
+from tui_agent.folders import state_folder
+from tui_agent.loop.messages import AssistantMessage, Message, ToolCall, ToolResult, Usage, UserMessage
+from tui_agent.loop.protocols import ToolSpec
+from tui_agent.scripting.script import Script
+from tui_agent.store.database import Listing, Store
+from tui_agent.text.visible import encodable, one_line
+from tui_agent.workspace.checkpoints import Checkpoint
+
+T = TypeVar("T")
+
+
+class Setup(Struct, frozen=True, tag="setup"):
+    """What every request starts with, kept so that a resumed conversation sends the same bytes."""
+
+    model: str
+    system: str
+    tools: tuple[ToolSpec, ...]
+
+
+class TurnStart(Struct, frozen=True, tag="turn"):
+    pass
+
+
+class Snapshot(Struct, frozen=True, tag="snapshot"):
+    when: Literal["before", "after"]
+    checkpoint: Checkpoint
+
+
+class ScriptRecord(Struct, frozen=True, tag="script"):
+    script: Script
+
+
+class Compaction(Struct, frozen=True, tag="compaction"):
+    """From here on the model gets `summary` in place of all but the last `kept` messages."""
+
+    summary: UserMessage
+    kept: int
+
+    def apply(self, context: Sequence[Message]) -> list[Message]:
+        return [self.summary, *rebuilt(context[len(context) - self.kept :])]
+
+
+class Undo(Struct, frozen=True, tag="undo"):
+    pass
+
+
+class Redo(Struct, frozen=True, tag="redo"):
+    pass
+
+
+Entry = Message | Setup | TurnStart | Snapshot | ScriptRecord | Compaction | Undo | Redo | Spent
+
+
+def rebuilt(messages: Sequence[Message]) -> list[Message]:
+    """Messages whose beginning has changed: their thinking and their token counts no longer hold."""
+    return [replace(m.without_thinking(), usage=Usage()) if isinstance(m, AssistantMessage) else m for m in messages]
+
+
+class Archive:
+    """The store, on a thread of its own."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "store")
+        self._store: Store | None = None
+
+    async def use(self, work: Callable[[Store], T]) -> T:
+        def run() -> T:
+            self._store = self._store or Store(state_folder())
+            return work(self._store)
+
+        # Shielded, since an interrupt must not cancel a write that is still queued.
+        return await asyncio.shield(asyncio.get_running_loop().run_in_executor(self._thread, run))
+
+    async def list(self, workspace: Path) -> Sequence[Listing]:
+        return await self.use(lambda store: store.list(workspace))
+
+    async def find(self, conversation: str) -> Listing:
+        if listing := await self.use(lambda store: store.find(encodable(conversation))):
+            return listing
+        raise ConfigError(f"There is no conversation {conversation!r}. `tui-agent list` shows this workspace's.")
+
+    async def aclose(self) -> None:
+        if self._store:
+            await self.use(Store.close)
+        self._thread.shutdown(wait=False)
+
+
+class Journal:
+    """With no archive, nothing is stored."""
+
+    def __init__(self, archive: Archive | None, workspace: Path, conversation: str = "") -> None:
+        self.id = conversation or os.urandom(4).hex()
+        self.entries: list[Entry] = []  # less the turns that were undone
+        self.undone: list[list[Entry]] = []
+        self.context: list[Message] = []
+        self.setup: Setup | None = None
+        self.usage = Usage()
+        self.dollars: float | None = None
+        self.stored = 0
+        self._archive, self._workspace = archive, workspace
+        self._unsaved: list[Entry] = []
+        self._lock: int | None = None
+
+    @classmethod
+    async def load(cls, archive: Archive, listing: Listing, claim: bool = True) -> Self:
+        journal = cls(archive, listing.workspace, listing.id)
+        try:
+            await archive.use(lambda store: journal._read(store, claim))
+        except StoreError:
+            journal.close()
+            raise
+        return journal
+
+    def close(self) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    def note(self, entry: Entry) -> None:
+        """Adds an entry, which is stored with the next `save`."""
+        self._apply(entry)
+        self._unsaved.append(entry)
+
+    async def add(self, *entries: Entry) -> None:
+        for entry in entries:
+            self.note(entry)
+        await self.save()
+
+    async def save(self) -> None:
+        """What cannot be stored now stays in memory, and is tried again with the next entry."""
+        if self._archive and self._unsaved:
+            await self._archive.use(self._write)
+
+    def last_turn(self) -> list[Entry]:
+        starts = (at for at in reversed(range(len(self.entries))) if isinstance(self.entries[at], TurnStart))
+        return self.entries[next(starts, len(self.entries)) :]
+
+    def open_calls(self) -> list[ToolCall]:
+        """The calls of the last reply that have no result, as after a crash."""
+        answered = set()
+        for message in reversed(self.context):
+            if not isinstance(message, ToolResult):
+                calls = message.calls if isinstance(message, AssistantMessage) else ()
+                return [call for call in calls if call.id not in answered]
+            answered.add(message.call_id)
+        return []
+
+    def scripts(self) -> list[Script]:
+        """Each in the last state in which it was stored."""
+        latest = {entry.script.number: entry.script for entry in self.entries if isinstance(entry, ScriptRecord)}
+        return sorted(latest.values(), key=lambda script: script.number)
+
+    def _apply(self, entry: Entry) -> None:
+        match entry:
+            case Spent():
+                self.usage += entry.usage
+                self.dollars = self.dollars if entry.dollars is None else (self.dollars or 0) + entry.dollars
+            case Undo():
+                self.undone.append(turn := self.last_turn())
+                self._replay(self.entries[: len(self.entries) - len(turn)])
+            case Redo():
+                self._replay(self.entries + self.undone.pop())
+            case _:
+                if isinstance(entry, TurnStart | Compaction):
+                    self.undone.clear()
+                self._extend(entry)
+
+    def _extend(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        if isinstance(entry, Setup):
+            self.setup, self.context[:] = entry, rebuilt(self.context)
+        elif isinstance(entry, Compaction):
+            self.context[:] = entry.apply(self.context)
+        # The loop adds its own messages to the context before it tells of them.
+        elif isinstance(entry, Message) and not (self.context and self.context[-1] is entry):
+            self.context.append(entry)
+
+    def _replay(self, entries: list[Entry]) -> None:
+        self.entries, self.context[:], self.setup = [], [], None
+        for entry in entries:
+            self._extend(entry)
+
+    def _read(self, store: Store, claim: bool) -> None:
+        self._lock = store.claim(self.id) if claim else None
+        decoder = msgspec.json.Decoder(Entry)
+        try:
+            for row in store.entries(self.id):
+                self._apply(decoder.decode(row))
+                self.stored += 1
+        except (msgspec.DecodeError, IndexError) as error:
+            raise StoreError(
+                f"Conversation {self.id} in {store.path} is damaged ({error}). Start a new one."
+            ) from error
+
+    def _write(self, store: Store) -> None:
+        batch = self._unsaved[:]
+        if batch:
+            self._lock = store.claim(self.id) if self._lock is None else self._lock
+            said = (entry.text for entry in batch if isinstance(entry, UserMessage) and entry.kind == "request")
+            store.append(self.id, self._workspace, one_line(next(said, "")), self.stored, list(map(to_json, batch)))
+            self.stored += len(batch)
+            del self._unsaved[: len(batch)]
+
+
+def to_json(record: object) -> str:
+    try:
+        return msgspec.json.encode(record).decode()
+    except UnicodeEncodeError:  # a file name or argument that is not UTF-8
+        return encodable(json.dumps(msgspec.to_builtins(record), ensure_ascii=False))

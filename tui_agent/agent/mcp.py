@@ -1,0 +1,201 @@
+"""MCP servers, each started on its first use. The SDK is slow to import, so that waits too."""
+
+import asyncio
+import contextlib
+import hashlib
+import importlib
+import json
+import os
+import re
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tui_agent.agent.config import Config, McpServer
+from tui_agent.agent.gate import Approval, Gate, Question
+from tui_agent.agent.user_files import read_text
+from tui_agent.errors import ConfigError, ToolError
+from tui_agent.safety.policy import McpCall
+from tui_agent.terminal.helper import helper_command
+from tui_agent.text.visible import one_line
+
+_START_SECONDS = 60
+
+
+class _ProjectFile(msgspec.Struct, rename="camel"):
+    mcp_servers: dict[str, McpServer] = {}
+
+
+def _identifier(name: str) -> str:
+    return re.sub(r"\W", "_", name)
+
+
+def _expanded(text: str) -> str:
+    """`${NAME}` and `${NAME:-default}`, as other agents allow in these settings."""
+    return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", lambda found: os.environ.get(found[1], found[2] or ""), text)
+
+
+class McpServers:
+    def __init__(self, config: Config, workspace: Path, logs: Path, gate: Gate) -> None:
+        self._servers: dict[str, McpServer] = {_identifier(name): server for name, server in config.mcp.items()}
+        self._workspace, self._logs, self._gate = workspace, logs, gate
+        self._seconds = config.limits.mcp_seconds
+        self._project_text = ""
+        self._from_project: set[str] = set()
+        self._connections: dict[str, _Connection] = {}
+        self._trusting = asyncio.Lock()
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._servers)
+
+    def read_project_file(self) -> None:
+        """What runs later is the very text that was read here and shown to the user."""
+        if not (path := self._workspace / ".mcp.json").is_file():
+            return
+        self._project_text = read_text(path)
+        try:
+            listed = msgspec.json.decode(self._project_text, type=_ProjectFile).mcp_servers
+        except msgspec.DecodeError as error:
+            raise ConfigError(f"{path} is skipped: {error}.") from error
+        own = {_identifier(name): server for name, server in listed.items()}
+        self._from_project = own.keys() - self._servers.keys()
+        self._servers = own | self._servers
+
+    async def call(self, server: str, tool: str, arguments: dict[str, Any]) -> Any:
+        self._check_name(server)
+        question = Question(f"Call mcp.{server}.{tool}", json.dumps(arguments, indent=2, ensure_ascii=False), "json")
+        await self._gate.permit(McpCall(server, tool), question)
+        connection = await self._connect(server)
+        found = self._tool(server, connection, tool)
+        result = await self._guarded(server, lambda: connection.client.call_tool(found.name, arguments), self._seconds)
+        text = "\n".join(getattr(part, "text", f"[{part.type} content]") for part in result.content)
+        if result.is_error:
+            raise ToolError(text or f"mcp.{server}.{tool} failed.")
+        value = result.structured_content
+        return (
+            text
+            if value is None
+            else value["result"]
+            if isinstance(value, dict) and list(value) == ["result"]
+            else value
+        )
+
+    async def describe(self, server: str = "", tool: str = "") -> str:
+        if not server:
+            return f"MCP servers: {', '.join(self._servers) or 'none'}. help(mcp.SERVER) lists a server's tools."
+        self._check_name(server)
+        connection = await self._connect(server)
+        if tool:
+            found = self._tool(server, connection, tool)
+            return f"{_signature(server, found)}\n{found.description or ''}\n{json.dumps(found.input_schema)}"
+        tools = connection.tools.values()
+        return "\n".join(f"{_signature(server, tool)}: {one_line(tool.description or '', 160)}" for tool in tools)
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(connection.close() for connection in self._connections.values()))
+
+    def _check_name(self, server: str) -> None:
+        if server not in self._servers:
+            raise ToolError(f"There is no MCP server {server!r}. Servers: {', '.join(self._servers) or 'none'}.")
+
+    def _tool(self, server: str, connection: "_Connection", name: str) -> Any:
+        if (tool := connection.tools.get(_identifier(name))) is None:
+            raise ToolError(f"mcp.{server} has no tool {name!r}. help(mcp.{server}) lists its tools.")
+        return tool
+
+    async def _connect(self, name: str) -> "_Connection":
+        if name in self._from_project:
+            await self._trust()
+        if name not in self._connections:
+            self._connections[name] = _Connection(self._servers[name], self._workspace, self._logs / f"mcp-{name}.log")
+        connection = self._connections[name]
+        await self._guarded(name, lambda: asyncio.shield(connection.ready), min(self._seconds, _START_SECONDS))
+        return connection
+
+    async def _trust(self) -> None:
+        digest = hashlib.sha256(self._project_text.encode()).hexdigest()
+        async with self._trusting:
+            if not self._gate.rules.trusts(digest):
+                title = "Trust this project's .mcp.json, whose servers run outside the sandbox"
+                await self._gate.ask(Approval(Question(title, self._project_text, "json")))
+                await asyncio.to_thread(self._gate.rules.trust, digest)
+
+    async def _guarded(self, name: str, work: Callable[[], Awaitable[Any]], seconds: float) -> Any:
+        """A server that hangs or dies is dropped, so that the next call starts it afresh."""
+        connection = self._connections[name]
+        try:
+            return await asyncio.wait_for(work(), seconds)
+        except Exception as error:  # the SDK passes on whatever its transports raise
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            if type(error).__name__ == "MCPError" and connection.ready.done() and not connection.ready.exception():
+                raise ToolError(f"mcp.{name} answered: {error}") from error
+            if self._connections.get(name) is connection:
+                del self._connections[name]
+            await connection.close()
+            cause = f"no answer in {seconds:g} seconds" if isinstance(error, TimeoutError) else error or repr(error)
+            raise ToolError(f"The MCP server {name} failed ({cause}). {connection.last_words()}".strip()) from error
+
+
+def _signature(server: str, tool: Any) -> str:
+    required = tool.input_schema.get("required", ())
+    names = (name if name in required else f"{name}=…" for name in tool.input_schema.get("properties", ()))
+    return f"mcp.{server}.{_identifier(tool.name)}({', '.join(names)})"
+
+
+class _Connection:
+    """The SDK's contexts must be entered and left in one task, so each connection has its own."""
+
+    def __init__(self, server: McpServer, workspace: Path, log: Path) -> None:
+        self.client: Any = None
+        self.tools: dict[str, Any] = {}
+        self.ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._log = log
+        self._closing = asyncio.Event()
+        self._task = asyncio.create_task(self._hold(server, workspace))
+
+    async def close(self) -> None:
+        self._closing.set()
+        if self.ready.done():
+            await asyncio.wait([self._task], timeout=3)
+        self._task.cancel()
+        await asyncio.wait([self._task], timeout=5)
+
+    def last_words(self) -> str:
+        text = self._log.read_bytes()[-400:].decode(errors="replace").strip() if self._log.exists() else ""
+        return f"It last wrote: {text}" if text else ""
+
+    async def _hold(self, server: McpServer, workspace: Path) -> None:
+        try:
+            sdk = await asyncio.to_thread(importlib.import_module, "mcp")
+            async with contextlib.AsyncExitStack() as stack:
+                transport = await self._transport(sdk, server, workspace, stack)
+                self.client = await stack.enter_async_context(sdk.Client(transport))
+                cursor = None
+                while True:
+                    page = await self.client.list_tools(cursor=cursor)
+                    self.tools |= {_identifier(tool.name): tool for tool in page.tools}
+                    if not (cursor := page.next_cursor):
+                        break
+                self.ready.set_result(None)
+                await self._closing.wait()
+        except Exception as error:
+            if not self.ready.done():
+                self.ready.set_exception(error)
+
+    async def _transport(self, sdk: Any, server: McpServer, workspace: Path, stack: contextlib.AsyncExitStack) -> Any:
+        if server.url:
+            from mcp.client.streamable_http import streamable_http_client
+            from mcp.shared._httpx_utils import create_mcp_http_client
+
+            headers = {name: _expanded(value) for name, value in server.headers.items()}
+            http = await stack.enter_async_context(await asyncio.to_thread(create_mcp_http_client, headers))
+            return streamable_http_client(_expanded(server.url), http_client=http, max_sse_event_size=None)
+        guard, *arguments = helper_command("tui_agent.terminal.guard_process")
+        arguments += map(_expanded, (server.command, *server.args))
+        env = {name: _expanded(value) for name, value in server.env.items()}
+        parameters = sdk.StdioServerParameters(command=guard, args=arguments, env=env, cwd=workspace)
+        return sdk.stdio_client(parameters, errlog=stack.enter_context(self._log.open("w")))

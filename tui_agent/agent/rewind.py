@@ -1,0 +1,146 @@
+"""Checkpoints around each turn, and the undo, redo and diff that they make possible."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from tui_agent.agent.journal import Entry, Journal, Redo, Snapshot, Undo
+from tui_agent.agent.workbench import Workbench
+from tui_agent.errors import AgentError, ToolError
+from tui_agent.folders import workspace_state
+from tui_agent.loop.events import Notice
+from tui_agent.loop.messages import UserMessage
+from tui_agent.workspace.checkpoints import LARGEST_FILE, Checkpoint, Checkpoints, TooLargeError, covers
+from tui_agent.workspace.diff import FileDiff
+
+HOLD_SECONDS = 2.0
+NOT_COVERED = (
+    f"Not covered: ignored files, files over {LARGEST_FILE >> 20} MB, nested repositories and git's own state."
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What an undo or a redo would do. `conflicts` were changed by someone else since."""
+
+    entry: Undo | Redo
+    target: Checkpoint | None = None
+    files: Sequence[str] = ()
+    conflicts: Sequence[str] = ()
+    request: str = ""
+
+
+@dataclass(frozen=True)
+class Changes:
+    since: Checkpoint
+    now: Checkpoint
+    files: Sequence[str]
+
+
+class Rewind:
+    def __init__(self, bench: Workbench, journal: Journal, tell: Callable[[Notice], None]) -> None:
+        self._journal, self._tell = journal, tell
+        folder = workspace_state(bench.workspace) / "checkpoints.git"
+        self._checkpoints = Checkpoints(bench.workspace, folder, bench.boundary.hidden)
+        self._taking: asyncio.Task[Checkpoint | None] | None = None
+        self._state: Literal["idle", "taking", "taken", "missed"] = "idle"
+        self._off = False
+
+    def begin_turn(self) -> None:
+        """Call it when the first request is out. A checkpoint that is still being taken is too old to use."""
+        if self._state == "idle":
+            busy = self._taking is not None and not self._taking.done()
+            self._state = "missed" if self._off or busy else "taking"
+            if self._state == "taking":
+                self._taking = asyncio.create_task(self._take())
+
+    async def ready(self) -> None:
+        """Holds the first action back until the checkpoint is taken, but not for long."""
+        if self._state != "taking" or self._taking is None:
+            return
+        await asyncio.wait([self._taking], timeout=HOLD_SECONDS)
+        checkpoint = self._taking.result() if self._taking.done() else None
+        self._state = "taken" if checkpoint else "missed"
+        if checkpoint:
+            await self._journal.add(Snapshot("before", checkpoint))
+        elif not self._off:
+            self._tell(Notice("The checkpoint took too long, so /undo will not cover this turn's files.", "warning"))
+
+    async def end_turn(self) -> None:
+        state, self._state = self._state, "idle"
+        if state == "taken" and (checkpoint := await self._take()):
+            await self._journal.add(Snapshot("after", checkpoint))
+
+    async def aclose(self) -> None:
+        self._tell = lambda _: None
+        self._checkpoints.cancel()
+        if self._taking:
+            await self._taking
+
+    async def plan(self, entry: Undo | Redo) -> Plan:
+        undoing = isinstance(entry, Undo)
+        turn = self._journal.last_turn() if undoing else next(reversed(self._journal.undone), [])
+        if not turn:
+            raise AgentError(f"There is nothing to {'undo' if undoing else 'redo'}.")
+        request = next((e.text for e in turn if isinstance(e, UserMessage) and e.kind == "request"), "")
+        if (before := _snapshot(turn, "before")) is None:
+            return Plan(entry, request=request)
+        now = await asyncio.to_thread(self._checkpoints.take)
+        after = _snapshot(turn, "after")
+        if after is None and undoing:  # the app died in that turn, so we cannot tell whose the changes are
+            await self._journal.add(Snapshot("after", now))
+        source, target = (after or now, before) if undoing else (before, after or now)
+        files = [
+            name for name in await asyncio.to_thread(self._checkpoints.changed, source, target) if covers(now, name)
+        ]
+        touched = set(await asyncio.to_thread(self._checkpoints.changed, source, now) if after else files)
+        differing = set(await asyncio.to_thread(self._checkpoints.changed, target, now))
+        conflicts = [name for name in touched if name in differing and _in_the_way(name, files)]
+        return Plan(entry, target, files, sorted(conflicts), request)
+
+    async def carry_out(self, plan: Plan) -> None:
+        if plan.target and plan.files:
+            await self.restore(plan.target, plan.files)
+        await self._journal.add(plan.entry)
+
+    async def changes(self, whole_conversation: bool) -> Changes:
+        """From the start of the last turn that did anything, or of the first."""
+        starts = [e.checkpoint for e in self._journal.entries if isinstance(e, Snapshot) and e.when == "before"]
+        if not starts:
+            raise AgentError("Undo is off in this workspace." if self._off else "Nothing has been changed yet.")
+        since, now = starts[0 if whole_conversation else -1], await asyncio.to_thread(self._checkpoints.take)
+        return Changes(since, now, await asyncio.to_thread(self._checkpoints.changed, since, now))
+
+    async def changed_files(self) -> Sequence[str]:
+        try:
+            return (await self.changes(whole_conversation=True)).files
+        except (AgentError, OSError):
+            return ()
+
+    async def diff(self, changes: Changes, name: str) -> FileDiff:
+        return await asyncio.to_thread(self._checkpoints.diff, changes.since, changes.now, name)
+
+    async def restore(self, checkpoint: Checkpoint, files: Sequence[str]) -> None:
+        try:
+            await asyncio.to_thread(self._checkpoints.restore, checkpoint, files)
+        except OSError as error:
+            raise AgentError(f"Cannot restore {error.filename}: {error.strerror}.") from error
+
+    async def _take(self) -> Checkpoint | None:
+        try:
+            return await asyncio.to_thread(self._checkpoints.take)
+        except (ToolError, OSError) as error:
+            self._off = isinstance(error, TooLargeError)
+            scope = "is off here" if self._off else "will not cover this turn's files"
+            self._tell(Notice(f"/undo {scope}: {error}.", "warning"))
+            return None
+
+
+def _snapshot(turn: Sequence[Entry], when: str) -> Checkpoint | None:
+    return next((e.checkpoint for e in reversed(turn) if isinstance(e, Snapshot) and e.when == when), None)
+
+
+def _in_the_way(name: str, files: Sequence[str]) -> bool:
+    """Restoring a file also replaces a folder of that name, or a file where it needs a folder."""
+    return any(name == other or name.startswith(f"{other}/") or other.startswith(f"{name}/") for other in files)

@@ -1,0 +1,115 @@
+"""The exec tools, behind the gate."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from dataclasses import replace
+
+from tui_agent.agent.gate import Question
+from tui_agent.agent.tools.definitions import ExecCommand, KillSession, WriteStdin
+from tui_agent.agent.workbench import Workbench
+from tui_agent.errors import ToolError
+from tui_agent.safety import policy, sandbox
+from tui_agent.terminal.manager import Launch
+from tui_agent.terminal.result import ExecResult, collect
+from tui_agent.terminal.session import Origin, Session
+
+_LONGEST_COMMAND = 130_000  # the kernel's limit for one argument is 131,072 bytes
+
+
+class CommandTools:
+    """`budget` gives the most tokens that a result may have."""
+
+    def __init__(self, bench: Workbench, budget: Callable[[], int]) -> None:
+        self.started: list[Session] = []  # in this step
+        self._bench = bench
+        self._budget = budget
+
+    async def exec_command(
+        self, arguments: ExecCommand, on_start: Callable[[Session], object], scripted: bool = False
+    ) -> ExecResult:
+        launch, mine = await self._permitted_launch(arguments), list[Session]()
+
+        def note_start(session: Session) -> None:
+            mine.append(session)
+            self.started.append(session)
+            on_start(session)
+
+        try:
+            result = await self._bench.sessions.exec_command(
+                arguments.cmd,
+                yield_time_ms=arguments.yield_time_ms,
+                max_output_tokens=self._capped(arguments.max_output_tokens, scripted),
+                workdir=arguments.workdir,
+                shell=arguments.shell or "bash",
+                login=arguments.login,
+                wait_for=arguments.wait_for,
+                notify=arguments.notify,
+                _launch=replace(launch, on_start=note_start),
+                _scripted=scripted,
+            )
+        except asyncio.CancelledError:
+            if scripted or not mine:
+                raise
+            return await self._interrupted(mine[0], arguments.max_output_tokens)
+        return _with_blame(result, mine[0])
+
+    async def write_stdin(self, arguments: WriteStdin, scripted: bool = False) -> ExecResult:
+        session = self._bench.sessions.find(arguments.session_id)
+        action = policy.Input(session.id, arguments.chars, session.origin.confinement, session.origin.by_user)
+        where = " (not sandboxed)" if session.origin.confinement == "none" else ""
+        typed = json.dumps(arguments.chars, ensure_ascii=False)[1:-1].replace('\\"', '"').replace("\\n", "\\n\n")
+        await self._bench.gate.permit(action, Question(f"Type into session {session.id}{where}", typed.rstrip("\n")))
+        result = await self._bench.sessions.write_stdin(
+            session.id,
+            arguments.chars,
+            yield_time_ms=arguments.yield_time_ms,
+            max_output_tokens=self._capped(arguments.max_output_tokens, scripted),
+            wait_for=arguments.wait_for,
+            _scripted=scripted,
+        )
+        return _with_blame(result, session)
+
+    async def kill_session(self, arguments: KillSession) -> ExecResult:
+        session = self._bench.sessions.find(arguments.session_id)
+        stop = policy.Input(session.id, "\x03", session.origin.confinement, session.origin.by_user)
+        await self._bench.gate.permit(stop, Question(f"Kill session {session.id}"))
+        return await self._bench.sessions.kill_session(session.id, max_output_tokens=self._capped(10_000, False))
+
+    def interrupt(self, sessions: list[Session]) -> None:
+        """Sends one Ctrl-C to each of these that this step started. Older sessions live on."""
+        for session in [session for session in sessions if session in self.started]:
+            self.started.remove(session)
+            session.notify = False
+            session.interrupt()
+
+    def _capped(self, asked: int, scripted: bool) -> int:
+        """A script's output does not go into the context, so the window is no limit for it."""
+        return asked if scripted else min(asked, self._budget())
+
+    async def _permitted_launch(self, arguments: ExecCommand) -> Launch:
+        if "\0" in arguments.cmd or len(arguments.cmd.encode(errors="replace")) > _LONGEST_COMMAND:
+            raise ToolError(f"A command may have {_LONGEST_COMMAND:,} bytes and no NUL. Put the text in a file.")
+        bench, gate = self._bench, self._bench.gate
+        near = bench.boundary.locate(arguments.workdir, confined=False).is_relative_to(bench.workspace)
+        action = policy.Command(arguments.cmd, arguments.shell or "bash", arguments.escalate, near)
+        how = policy.ESCALATION_WORDS[arguments.escalate] if gate.situation.sandboxed else " with no sandbox"
+        how += f" in {arguments.workdir}" if arguments.workdir else ""
+        how += f" with {action.shell}" if action.shell != "bash" else ""
+        await gate.permit(action, Question(f"Run{how}", arguments.cmd, "bash"))
+        now = gate.situation
+        confinement = policy.confinement(now, arguments.escalate)
+        env = bench.confinements.environment(confinement, unasked=not now.sandboxed and now.mode != "full")
+        return Launch(await bench.confinements.keeper(confinement), env, Origin(False, confinement))
+
+    async def _interrupted(self, session: Session, budget: int) -> ExecResult:
+        """The call's result still has what the command printed."""
+        self.interrupt([session])
+        await session.wait_for_exit(0.3)
+        notes = ["the user interrupted the turn, and the command got Ctrl-C"]
+        return await collect(session, self._capped(budget, False), session.age, notes, user_present=True)
+
+
+def _with_blame(result: ExecResult, session: Session) -> ExecResult:
+    note = result.exit_code != 0 and sandbox.blame(result.output, session.origin.confinement)
+    return replace(result, notes=(*result.notes, note)) if note else result

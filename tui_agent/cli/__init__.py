@@ -1,0 +1,1 @@
+"""The command line: arguments, the headless printer and the demo."""

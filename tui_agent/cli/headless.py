@@ -1,0 +1,75 @@
+"""`tui-agent run`: one task with no screen and no questions."""
+
+import asyncio
+import contextlib
+import signal
+
+from msgspec.structs import replace
+
+from tui_agent.agent.agent import Agent
+from tui_agent.agent.choice import NO_MODEL
+from tui_agent.agent.journal import Archive
+from tui_agent.agent.start import Start
+from tui_agent.agent.workbench import Workbench
+from tui_agent.cli import piped
+from tui_agent.cli.printer import Printer
+from tui_agent.errors import ConfigError
+from tui_agent.loop.events import Notice, TurnEnd
+
+EXIT_CODES = {"done": 0, "failed": 1, "step_limit": 3, "interrupted": 130}
+
+
+def run_headless(start: Start, prompt: str, as_json: bool) -> int:
+    prompt, attached = (piped.read_all(), "") if prompt == "-" else (prompt, piped.read_attachment())
+    if not prompt.strip():
+        raise ConfigError("The prompt is empty. Say what the agent should do.")
+    if start.resume == "":
+        raise ConfigError("Give --resume an ID from `tui-agent list`, or use --continue.")
+    return asyncio.run(_run(start, prompt, attached, Printer(as_json)))
+
+
+async def _run(start: Start, prompt: str, attached: str, printer: Printer) -> int:
+    async with contextlib.AsyncExitStack() as stack:
+        if (model := await start.find_model()) is None:
+            raise ConfigError(NO_MODEL)
+        stack.push_async_callback(model.aclose)
+        archive, bench = Archive(), Workbench(start.workspace, start.config)
+        stack.push_async_callback(archive.aclose)
+        stack.push_async_callback(bench.aclose)
+        notices, journal = await asyncio.gather(bench.open(user_present=False), start.open_journal(archive))
+        agent = Agent(bench, journal, model)
+        stack.push_async_callback(agent.aclose)
+        agent.events.subscribe(printer.show)
+        for notice in notices:
+            printer.show(notice)
+        agent.submit(prompt, attached)
+        end = await _until_done(agent, printer)
+    printer.finish(end)
+    return EXIT_CODES[end.reason]
+
+
+async def _until_done(agent: Agent, printer: Printer) -> TurnEnd:
+    """A session that asked to notify keeps the run alive, and its exit starts another turn."""
+    stopped, woken = asyncio.Event(), asyncio.Event()
+
+    def stop() -> None:
+        stopped.set()
+        woken.set()
+        agent.interrupt()
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, stop)
+    printer.on_closed_pipe = stop
+    agent.bench.sessions.changed.subscribe(lambda _: woken.set())
+    while True:
+        await agent.idle()
+        end = printer.last_turn or TurnEnd("interrupted")
+        waiting = [session for session in agent.bench.sessions.live if session.notify]
+        if end.reason != "done" or not waiting:
+            return end
+        if stopped.is_set():
+            return replace(end, reason="interrupted")
+        printer.show(Notice(f"Waiting for session {waiting[0].id} to exit."))
+        while not (agent.busy or stopped.is_set()) and any(session.live for session in waiting):
+            woken.clear()
+            await woken.wait()

@@ -1,0 +1,30 @@
+"""`tui-agent list` and `tui-agent export`."""
+
+import asyncio
+import contextlib
+import sys
+import time
+from pathlib import Path
+
+from tui_agent.agent.export import as_markdown
+from tui_agent.agent.journal import Archive, Journal
+from tui_agent.cli.printer import write
+
+
+def print_list(workspace: Path) -> int:
+    async def rows() -> list[str]:
+        async with contextlib.aclosing(Archive()) as archive:
+            listings = await archive.list(workspace)
+        return [f"{c.id}  {time.strftime('%Y-%m-%d %H:%M', time.localtime(c.updated))}  {c.title}\n" for c in listings]
+
+    write("".join(asyncio.run(rows())), sys.stdout)
+    return 0
+
+
+def print_export(conversation: str) -> int:
+    async def load() -> Journal:
+        async with contextlib.aclosing(Archive()) as archive:
+            return await Journal.load(archive, await archive.find(conversation), claim=False)
+
+    write(as_markdown(asyncio.run(load())), sys.stdout)
+    return 0

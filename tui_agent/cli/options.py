@@ -1,0 +1,36 @@
+"""The options that the app and `run` share, and what they come to together with the config."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from tui_agent.agent.config import Config, load_config
+from tui_agent.agent.start import Start
+from tui_agent.errors import ConfigError
+
+_CONFIG_FLAGS = ("mode", "max_steps", "context_window", "scripts", "theme")
+
+
+def workspace_of(flags: dict[str, Any]) -> Path:
+    try:
+        return Path(os.path.realpath(flags.get("directory") or Path.cwd()))
+    except FileNotFoundError as error:
+        raise ConfigError("The current folder no longer exists. Change to one that does.") from error
+
+
+def config_of(flags: dict[str, Any]) -> Config:
+    return replace(load_config(), **{name: flags[name] for name in _CONFIG_FLAGS if flags.get(name)})
+
+
+def start_of(flags: dict[str, Any]) -> Start:
+    return Start(
+        workspace_of(flags),
+        config_of(flags),
+        model=flags.get("model") or "",
+        base_url=flags.get("base_url") or "",
+        api=flags.get("api"),
+        resume=flags.get("resume"),
+        latest=bool(flags.get("latest")),
+    )

@@ -1,0 +1,133 @@
+"""One SQLite database of conversations, each a list of entries that is only ever added to.
+
+The store knows nothing of what an entry means. Its methods block: call them from one thread at a time.
+"""
+
+import contextlib
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tui_agent.errors import StoreError
+from tui_agent.folders import locked, private, try_lock
+
+APPLICATION_ID = 0x74756961
+
+# Entry N takes a database from version N to N + 1. A released entry never changes.
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        f"PRAGMA application_id = {APPLICATION_ID}",
+        """CREATE TABLE conversations (
+            id TEXT PRIMARY KEY, workspace BLOB NOT NULL, title TEXT NOT NULL, updated REAL NOT NULL
+        )""",
+        "CREATE INDEX conversations_by_workspace ON conversations (workspace, updated)",
+        """CREATE TABLE entries (
+            conversation TEXT NOT NULL REFERENCES conversations, position INTEGER NOT NULL, json TEXT NOT NULL,
+            PRIMARY KEY (conversation, position)
+        )""",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Listing:
+    id: str
+    workspace: Path
+    title: str
+    updated: float
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / "conversations.db"
+        self._locks = folder / "locks"
+        with self._errors():
+            private(folder)
+            if not self.path.exists():  # SQLite gives its other files the same mode
+                os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
+            self._db = sqlite3.connect(self.path, timeout=10, isolation_level=None, check_same_thread=False)
+            self._migrate()
+
+    def close(self) -> None:
+        self._db.close()
+
+    def list(self, workspace: Path) -> Sequence[Listing]:
+        """Newest first."""
+        return self._listings("workspace = ?", os.fsencode(workspace))
+
+    def find(self, conversation: str) -> Listing | None:
+        return next(iter(self._listings("id = ?", conversation)), None)
+
+    def entries(self, conversation: str) -> Sequence[str]:
+        query = "SELECT json FROM entries WHERE conversation = ? ORDER BY position"
+        with self._errors():
+            return [row[0] for row in self._db.execute(query, (conversation,))]
+
+    def append(self, conversation: str, workspace: Path, title: str, position: int, entries: Sequence[str]) -> None:
+        """Adds all the entries or none. The first title stays."""
+        with self._errors(), self._transaction():
+            self._db.execute(
+                "INSERT INTO conversations VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET updated = excluded.updated",
+                (conversation, os.fsencode(workspace), title, time.time()),
+            )
+            rows = ((conversation, at, entry) for at, entry in enumerate(entries, position))
+            self._db.executemany("INSERT INTO entries VALUES (?, ?, ?)", rows)
+
+    def claim(self, conversation: str) -> int:
+        """A descriptor that keeps other instances out of the conversation until it is closed."""
+        with self._errors():
+            path = private(self._locks) / conversation
+            path.touch()
+            lock = try_lock(path)
+        if lock is None:
+            raise StoreError(f"Conversation {conversation} is open in another tui-agent. Close it there first.")
+        return lock
+
+    def _listings(self, condition: str, value: str | bytes) -> Sequence[Listing]:
+        query = f"SELECT id, workspace, title, updated FROM conversations WHERE {condition} ORDER BY updated DESC"
+        with self._errors():
+            rows = self._db.execute(query, (value,)).fetchall()
+        return [Listing(row[0], Path(os.fsdecode(row[1])), row[2], row[3]) for row in rows]
+
+    def _version(self) -> int:
+        query = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version, pragma_application_id"
+        version, owner, tables = self._db.execute(query).fetchone()
+        if version > len(MIGRATIONS):
+            raise StoreError(f"{self.path} was written by a newer tui-agent, and is left as it is. Upgrade this one.")
+        if tables and owner != APPLICATION_ID:
+            raise sqlite3.DatabaseError("it is another program's database")
+        return int(version)
+
+    def _migrate(self) -> None:
+        # Two instances that switch a new database to WAL at once would fail, whatever the busy timeout.
+        with locked(self.path.parent):
+            version = self._version()
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute("PRAGMA synchronous = NORMAL")
+            if version < len(MIGRATIONS):
+                with self._transaction():
+                    for statement in (statement for step in MIGRATIONS[version:] for statement in step):
+                        self._db.execute(statement)
+                    self._db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[None]:
+        self._db.execute("BEGIN IMMEDIATE")
+        with self._db:
+            yield
+
+    @contextlib.contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.OperationalError, OSError) as error:
+            raise StoreError(
+                f"Cannot use {self.path}: {error}. Check that its disk has space and that you may write there."
+            ) from error
+        except sqlite3.DatabaseError as error:
+            raise StoreError(
+                f"{self.path} is damaged ({error}), and is left as it is. Restore it, or move it away to start afresh."
+            ) from error
