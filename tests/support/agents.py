@@ -3,12 +3,11 @@
 import contextlib
 
 from tui_agent import ScriptedGateway, ToolResult, TurnEnd
-from tui_agent.agent.agent import Agent
 from tui_agent.agent.config import Config
+from tui_agent.agent.desk import open_desk
 from tui_agent.agent.gate import Answer
-from tui_agent.agent.journal import Archive, Journal
 from tui_agent.agent.model import Model
-from tui_agent.agent.workbench import Workbench
+from tui_agent.agent.start import Start
 from tui_agent.loop.events import Notice
 
 
@@ -57,10 +56,6 @@ class Driver:
 @contextlib.asynccontextmanager
 async def driving(workspace, *replies, answers=(), resume=None, model=None, window=None, user_present=True, **config):
     gateway = ScriptedGateway(replies)
-    archive, bench = Archive(), Workbench(workspace, Config(**{"mode": "full", **config}))
-    async with contextlib.aclosing(archive), contextlib.aclosing(bench):
-        await bench.open(user_present)
-        journal = await Journal.load(archive, await archive.find(resume)) if resume else Journal(archive, workspace)
-        model = model or Model(gateway, "scripted", window)
-        async with contextlib.aclosing(model), contextlib.aclosing(Agent(bench, journal, model)) as agent:
-            yield Driver(agent, gateway.requests, answers)
+    start = Start(workspace, Config(**{"mode": "full", **config}), resume=resume)
+    async with open_desk(start, model or Model(gateway, "scripted", window), user_present) as desk:
+        yield Driver(desk.agent, gateway.requests, answers)

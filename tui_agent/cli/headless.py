@@ -1,16 +1,14 @@
 """`tui-agent run`: one task with no screen and no questions."""
 
 import asyncio
-import contextlib
 import signal
 
 from msgspec.structs import replace
 
 from tui_agent.agent.agent import Agent
 from tui_agent.agent.choice import NO_MODEL
-from tui_agent.agent.journal import Archive
+from tui_agent.agent.desk import open_desk
 from tui_agent.agent.start import Start
-from tui_agent.agent.workbench import Workbench
 from tui_agent.cli import piped
 from tui_agent.cli.printer import Printer
 from tui_agent.errors import ConfigError
@@ -29,21 +27,14 @@ def run_headless(start: Start, prompt: str, as_json: bool) -> int:
 
 
 async def _run(start: Start, prompt: str, attached: str, printer: Printer) -> int:
-    async with contextlib.AsyncExitStack() as stack:
-        if (model := await start.find_model()) is None:
-            raise ConfigError(NO_MODEL)
-        stack.push_async_callback(model.aclose)
-        archive, bench = Archive(), Workbench(start.workspace, start.config)
-        stack.push_async_callback(archive.aclose)
-        stack.push_async_callback(bench.aclose)
-        notices, journal = await asyncio.gather(bench.open(user_present=False), start.open_journal(archive))
-        agent = Agent(bench, journal, model)
-        stack.push_async_callback(agent.aclose)
-        agent.events.subscribe(printer.show)
-        for notice in notices:
+    if (model := await start.find_model()) is None:
+        raise ConfigError(NO_MODEL)
+    async with open_desk(start, model, user_present=False) as desk:
+        desk.agent.events.subscribe(printer.show)
+        for notice in desk.notices:
             printer.show(notice)
-        agent.submit(prompt, attached)
-        end = await _until_done(agent, printer)
+        desk.agent.submit(prompt, attached)
+        end = await _until_done(desk.agent, printer)
     printer.finish(end)
     return EXIT_CODES[end.reason]
 

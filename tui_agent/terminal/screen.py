@@ -31,8 +31,10 @@ class Screen:
         self._backlog = bytearray()
         self._waking: asyncio.Task[Emulator] | None = None
         self._was_alternate = False
+        self._lines_left = 0
 
     def feed(self, data: bytes) -> None:
+        self._note_placing(data)
         if self.emulator:
             self.emulator.feed(data)
             return
@@ -43,6 +45,13 @@ class Screen:
             self.wake()
         if len(self._backlog) > 2 * _BACKLOG_LIMIT:
             del self._backlog[:-_BACKLOG_LIMIT]
+
+    def _note_placing(self, data: bytes) -> None:
+        """A program such as top redraws the main screen. It is over once a screenful of plain lines has gone by."""
+        if b"\x1b[" in data and (moves := _ABSOLUTE_MOVE.findall(_outside_alternate(data, self.alternate))):
+            self._lines_left = self.rows - data.count(b"\n", data.rindex(moves[-1]))
+        elif self._lines_left > 0:
+            self._lines_left -= data.count(b"\n")
 
     def wake(self) -> asyncio.Task[Emulator]:
         self._waking = self._waking or asyncio.create_task(self._start_emulator())
@@ -60,6 +69,10 @@ class Screen:
     @property
     def alternate(self) -> bool:
         return self.emulator is not None and self.emulator.alternate
+
+    @property
+    def is_full_screen(self) -> bool:
+        return self.alternate or self._lines_left > 0
 
     def resize(self, columns: int, rows: int) -> None:
         self.columns, self.rows = columns, rows

@@ -142,7 +142,7 @@ class Session:
         wait = self._pty.wait_state()
         if wait is Wait.NO:
             return "running"
-        at_prompt = self._at_prompt or self.screen.alternate
+        at_prompt = self._at_prompt or self.screen.is_full_screen
         in_event_loop = _QUIET_AT_PROMPT if at_prompt else _QUIET_WITHOUT_PROMPT
         needed = {Wait.TERMINAL_ONLY: 0, Wait.BRIEFLY: LONGEST_PAUSE}.get(wait, in_event_loop)
         if quiet >= needed and self._pty.hides_line() and (at_prompt or wait is not Wait.UNKNOWN):

@@ -1,0 +1,85 @@
+"""Every action, once: its slash command, its key and its description. Help and the palette are made from this."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tui_agent.agent.config import config_path
+from tui_agent.errors import ConfigError
+
+
+class Action(NamedTuple):
+    name: str
+    key: str
+    description: str
+
+
+ACTIONS = (
+    Action("help", "f1", "Show every action and key"),
+    Action("palette", "ctrl+p", "Choose an action from a list"),
+    Action("interrupt", "escape", "Close what is open, else interrupt the turn"),
+    Action("cancel", "ctrl+c", "Copy the selection, else clear the draft, else interrupt, else quit"),
+    Action("quit", "ctrl+d", "Quit; asks first if sessions are live"),
+    Action("mode", "shift+tab", "The next of plan, ask and auto; or name one, full included"),
+    Action("model", "", "Choose the model; or name one"),
+    Action("effort", "", "Set the reasoning effort"),
+    Action("new", "", "Start a new conversation"),
+    Action("resume", "", "Go on with an earlier conversation"),
+    Action("undo", "", "Take back the last turn, files and conversation"),
+    Action("redo", "", "Reverse the last undo"),
+    Action("diff", "", "Show or revert the files that changed"),
+    Action("compact", "", "Summarise older steps; add what to keep"),
+    Action("usage", "", "Show tokens, context and cost"),
+    Action("rules", "", "List and remove what is always allowed here"),
+    Action("init", "", "Have the model draft an AGENTS.md"),
+    Action("stop", "ctrl+x", "Send Ctrl-C to the selected session"),
+    Action("next", "ctrl+n", "Select the next session"),
+    Action("type", "ctrl+t", "Type into the selected session, or return from it"),
+    Action("session", "", "Select a session from a list; or give its id"),
+    Action("kill", "f8", "Kill the selected session"),
+    Action("dismiss", "f9", "Take the selected session, once ended, off the list"),
+    Action("shell", "f4", "Open a shell of your own"),
+    Action("script", "", "Select a script from a list; or give its number"),
+    Action("cancel-script", "", "Cancel the script that is running"),
+    Action("copy-script", "", "Copy the selected script"),
+    Action("copy", "", "Copy the last reply; `/copy code` for its last code block"),
+    Action("find", "ctrl+f", "Search the conversation"),
+    Action("fold", "ctrl+o", "Fold or unfold all output"),
+    Action("pane", "tab", "Move to the next pane"),
+    Action("zoom", "f2", "Zoom the focused pane, or the sessions; or name one"),
+    Action("side", "f3", "Hide or show the side panes"),
+    Action("editor", "ctrl+g", "Write the draft in $EDITOR"),
+    Action("theme", "", "Preview and choose a theme"),
+)
+
+OTHER_KEYS = (
+    ("Enter", "Send; while the agent works, at its next step"),
+    ("Shift-Enter, Ctrl-J, \\ Enter", "A new line"),
+    ("Up, Down", "Take back a queued message; earlier messages"),
+    ("PgUp, PgDn", "Scroll"),
+    ("@path, /command, !command", "Attach a file; run an action or skill; run your own command"),
+    ("y, a, n, r", "In an approval: once, always, no, no with a reason"),
+    ("Up, Down, Enter, c", "In the conversation: move, unfold and select, copy"),
+    ("Left, Right, c, x", "In the scripts: choose, copy, cancel"),
+)
+
+_KEY = re.compile(r"((ctrl|alt|shift|super)\+)+\w+|f\d\d?|escape|tab|insert|home|end|pageup|pagedown|")
+
+
+def keymap(changes: Mapping[str, str]) -> dict[str, str]:
+    """Each action's key, with the config's changes. A key that is given to one action is taken from another."""
+    keys = {action.name: action.key for action in ACTIONS}
+    for name, key in changes.items():
+        if name not in keys:
+            expected = " or ".join(difflib.get_close_matches(name, keys)) or "an action that /help lists"
+            raise ConfigError(f"{config_path()}: keys.{name}: unknown key; expected {expected}.")
+        if not _KEY.fullmatch(key) or (key and list(changes.values()).count(key) > 1):
+            raise ConfigError(
+                f'{config_path()}: keys.{name}: expected a key of its own, such as "ctrl+b", got {key!r}.'
+            )
+    return {name: "" if key in changes.values() else key for name, key in keys.items()} | dict(changes)
+
+
+def key_label(key: str) -> str:
+    return "-".join(part.capitalize() for part in key.replace("escape", "esc").split("+"))

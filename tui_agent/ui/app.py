@@ -1,0 +1,167 @@
+"""The Textual app: routes keys, and what the user sends, to actions."""
+
+import asyncio
+import inspect
+import re
+import signal
+import time
+from collections.abc import Awaitable, Callable
+
+from textual import events
+from textual.app import App, ComposeResult
+from textual.screen import Screen
+
+from tui_agent.agent.desk import Desk
+from tui_agent.errors import AgentError
+from tui_agent.ui.approvals import ApprovalPanel
+from tui_agent.ui.commands.conversation import ConversationCommands
+from tui_agent.ui.commands.running import RunningCommands
+from tui_agent.ui.commands.screen import ScreenCommands
+from tui_agent.ui.commands.settings import SettingsCommands
+from tui_agent.ui.composer import Composer
+from tui_agent.ui.history import add_to_history
+from tui_agent.ui.panes.conversation import ConversationView, Copy
+from tui_agent.ui.styling import wants_no_colour
+from tui_agent.ui.workplace import Workplace
+
+_ALIASES = {"exit": "quit", "clear": "new"}
+
+
+class AgentApp(App[str], inherit_bindings=False):
+    """`opening` is done first, as if the user had typed it."""
+
+    CSS_PATH = "app.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    ALLOW_SELECT = False  # our own views select by source text
+    AUTO_FOCUS = "Input, Composer, Reader Scroller"
+
+    def __init__(self, desk: Desk, opening: str = "", draft: str = "") -> None:
+        super().__init__(ansi_color=True if wants_no_colour() else None)
+        self.fault: Exception | None = None
+        self.place = Workplace(self, desk, self.perform)
+        self._opening, self._first_draft = opening, draft
+        self._actions = {key: name for name, key in self.place.keys.items() if key}
+        topics = (ScreenCommands, RunningCommands, ConversationCommands, SettingsCommands)
+        self._commands = [topic(self, self.place) for topic in topics]
+
+    def get_default_screen(self) -> Screen[None]:
+        return _MainScreen(id="_default")
+
+    def compose(self) -> ComposeResult:
+        yield from self.place.compose()
+
+    async def on_mount(self) -> None:
+        await self.place.start()
+        if not self.is_headless:
+            for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+                asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
+        self.place.composer.restore([self._first_draft] if self._first_draft else [])
+        if self._opening:
+            self._attempt(lambda: self._interpret(self._opening))
+
+    def on_unmount(self) -> None:
+        self.place.detach()
+
+    async def on_event(self, event: events.Event) -> None:
+        fresh = isinstance(event, events.Key | events.Paste) and not event.is_forwarded
+        if not (fresh and len(self.screen_stack) == 1 and self._take(event)):
+            await super().on_event(event)
+
+    def perform(self, name: str, argument: str) -> None:
+        method = f"do_{name.replace('-', '_')}"
+        if owner := next((commands for commands in self._commands if hasattr(commands, method)), None):
+            self._attempt(lambda: getattr(owner, method)(argument))
+        else:
+            self._attempt(lambda: self.place.send(f"/{name} {argument}".strip()))  # a skill
+
+    def on_composer_sent(self, sent: Composer.Sent) -> None:
+        self.run_worker(asyncio.to_thread(add_to_history, self.place.desk.bench.workspace, sent.text))
+        self._attempt(lambda: self._interpret(sent.text))
+
+    def on_composer_refused(self, refused: Composer.Refused) -> None:
+        self.place.say(refused.text, "error")
+
+    def on_composer_paged(self, paged: Composer.Paged) -> None:
+        panes = self.place.panes
+        (panes.front if panes.tabbed else panes.conversation).view.action_page(paged.direction)
+
+    def on_copy(self, copy: Copy) -> None:
+        self.place.copy(copy.text)
+
+    def on_approval_panel_left(self, left: ApprovalPanel.Left) -> None:
+        self.place.focus_composer()
+        self.place.composer.insert(left.key)
+
+    def on_sessions_pane_typing_ended(self) -> None:
+        self.place.focus_composer()
+
+    def on_conversation_view_chosen(self, chosen: ConversationView.Chosen) -> None:
+        panes, block = self.place.panes, chosen.block
+        if block.script:
+            panes.scripts.select(block.script)
+        elif block.session in panes.sessions.sessions and block.session:
+            panes.sessions.choose(block.session)
+        self.place.refresh()
+
+    def _take(self, event: events.Event) -> bool:
+        """Whether a key or a paste is dealt with here, before any widget sees it."""
+        place = self.place
+        place.approvals.last_key = time.monotonic()
+        action = self._actions.get(event.key, "") if isinstance(event, events.Key) else ""
+        if place.panes.sessions.typing_in and action != "type":
+            assert isinstance(event, events.Key | events.Paste)
+            place.panes.sessions.send(event)
+            return True
+        if not action or (action == "quit" and place.composer.text):
+            return False
+        self.perform(action, "")
+        return True
+
+    def _interpret(self, text: str) -> Awaitable[object] | None:
+        command = re.fullmatch(r"/([\w:-]+)(?:\s+(.*))?", text, re.DOTALL)
+        name = _ALIASES.get(command[1], command[1]) if command else ""
+        if text.startswith("!") and text[1:].strip():
+            return self._run_for_user(text[1:].strip())
+        if command is None:
+            self.place.send(text)
+        elif name in self.place.slash_commands():
+            self.perform(name, command[2] or "")
+        else:
+            self.place.composer.restore([text])
+            raise AgentError(f"There is no command /{name}. /help lists them; a space before it sends it as a message.")
+        return None
+
+    async def _run_for_user(self, command: str) -> None:
+        session = await self.place.desk.bench.run_for_user(command)
+        self.place.say(f"You ran {command} in session {session.id}. The model sees its result with your next message.")
+        self.place.panes.sessions.choose(session)
+
+    def _attempt(self, work: Callable[[], object]) -> None:
+        """Runs at once as far as it can, so that the next key finds its effect. Expected errors become notices."""
+
+        async def finish(rest: Awaitable[object]) -> None:
+            try:
+                await rest
+            except AgentError as error:
+                self.place.say(str(error), "error")
+            self.place.refresh()
+
+        try:
+            if inspect.isawaitable(rest := work()):
+                self.run_worker(finish(rest))
+        except AgentError as error:
+            self.place.say(str(error), "error")
+        self.place.refresh()
+
+    def _on_signal(self, number: int) -> None:
+        if not (number == signal.SIGINT and self.place.terminal.is_lent):  # that one was for the editor
+            self.exit(return_code=128 + number)
+
+    def _fatal_error(self) -> None:
+        """Textual would print every local variable, keys included."""
+        self.fault = self._exception
+        self._close_messages_no_wait()
+
+
+class _MainScreen(Screen[None], inherit_bindings=False):
+    pass

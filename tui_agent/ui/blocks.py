@@ -1,0 +1,175 @@
+"""The blocks that a conversation is shown as."""
+
+import re
+from collections.abc import Sequence
+
+import msgspec
+from rich.style import Style
+
+from tui_agent.agent.tools.describe import describe_call
+from tui_agent.loop.messages import ToolCall, ToolResult
+from tui_agent.scripting.script import Script
+from tui_agent.terminal.session import Session
+from tui_agent.text.visible import duration, plural
+from tui_agent.ui.palette import BOLD, PLAIN, Palette
+from tui_agent.ui.view.block import Block
+from tui_agent.ui.view.code import GrowingCode, diff_lines
+from tui_agent.ui.view.lines import Line, Span, row, wrap, wrap_text
+from tui_agent.ui.view.markdown import markdown_lines
+from tui_agent.workspace.diff import FileDiff, total_counts
+
+SCRIPT_MOODS = {
+    "succeeded": "good",
+    "failed": "bad",
+    "awaiting approval": "needs you",
+    "denied": "idle",
+    "cancelled": "idle",
+}
+_FOLDED_LINES = 12
+_ITALIC = Style(italic=True)
+
+
+def _ends(text: str, count: int) -> str:
+    """The first few and the last lines of a long text."""
+    lines = text.split("\n")
+    if len(lines) <= count + 1:
+        return text
+    head = count // 4
+    return "\n".join([*lines[:head], f"… {plural(len(lines) - count, 'more line')}", *lines[head - count :]])
+
+
+class UserBlock(Block):
+    gap = True
+
+    def __init__(self, text: str) -> None:
+        self.source = text
+        self.unfolded = False if text.count("\n") > 2 * _FOLDED_LINES else None
+
+    def render(self, width: int, palette: Palette) -> Sequence[Line]:
+        text = _ends(self.source, 2 * _FOLDED_LINES) if self.unfolded is False else self.source
+        return wrap_text(text, PLAIN, width, [("▌ ", palette.accent)], palette.band)
+
+
+class ProseBlock(Block):
+    """A piece of a reply. `reply` is the whole, for copying."""
+
+    def __init__(self, reply: list[str], gap: bool) -> None:
+        self.reply, self.gap = reply, gap
+
+    def render(self, width: int, palette: Palette) -> Sequence[Line]:
+        return markdown_lines(self.source, width, palette)
+
+
+class CodeBlock(ProseBlock):
+    def __init__(self, reply: list[str], language: str) -> None:
+        super().__init__(reply, gap=True)
+        self._code = GrowingCode(language)
+
+    def render(self, width: int, palette: Palette) -> Sequence[Line]:
+        return self._code.lines(self.source.removesuffix("\n"), width, palette)
+
+
+class FoldedBlock(Block):
+    """One muted row that unfolds into its text: reasoning, or a summary."""
+
+    gap = True
+
+    def __init__(self, title: str, text: str = "", unfolded: bool = False) -> None:
+        self.title, self.source, self.unfolded = title, text, unfolded
+
+    def render(self, width: int, palette: Palette) -> Sequence[Line]:
+        if self.unfolded:
+            body = wrap_text(self.source.strip(), palette.muted + _ITALIC, width, [("  ", PLAIN)])
+            return [row([(f"▾ {self.title}", palette.muted)], [], width), *body]
+        last = self.source[-300:].strip().rpartition("\n")[2].strip("*# ") if self.title == "Reasoning" else ""
+        return [row([(f"▸ {self.title}  ", palette.muted), (last, palette.muted + _ITALIC)], [], width)]
+
+
+class NoticeBlock(Block):
+    gap = True
+
+    def __init__(self, text: str, level: str = "info") -> None:
+        self.source, self._level = text, level
+
+    def render(self, width: int, palette: Palette) -> Sequence[Line]:
+        marks = {"error": ("✗ ", palette.error), "warning": ("! ", palette.warning), "hint": ("", palette.muted)}
+        glyph, style = marks.get(self._level, ("· ", palette.muted))
+        return [line for text in self.source.split("\n") for line in wrap([(text, style)], width, [(glyph, style)])]
+
+
+class CallBlock(Block):
+    """One row for a call, from its first streamed character to its result."""
+
+    def __init__(self, call: ToolCall, gap: bool, unfolded: bool) -> None:
+        self.call, self.gap, self.unfolded = call, gap, unfolded
+        self.result: ToolResult | None = None
+        self.session: Session | None = None
+        self.script: Script | None = None
+        self.written = 0  # characters, while its arguments stream
+        self._glimpse = False
+
+    def finish(self, result: ToolResult) -> None:
+        self.result, self.source = result, f"{self.subject}\n{result.text}"
+        self._glimpse = result.failed and not self.unfolded
+        self.unfolded = self.unfolded or result.failed
+        self.invalidate()
+
+    def fold(self, unfolded: bool) -> None:
+        """A failure opens by itself with its last lines; unfolding it again gives all of them."""
+        super().fold(unfolded)
+        self._glimpse = False
+
+    @property
+    def is_partly_shown(self) -> bool:
+        return self._glimpse and self._output().count("\n") > _FOLDED_LINES
+
+    @property
+    def subject(self) -> str:
+        values = self.call.parse_or_empty()
+        return str(values.get("cmd") or values.get("code") or values.get("path") or "")
+
+    def render(self, width: int, palette: Palette) -> Sequence[Line]:
+        verb, target = describe_call(self.call)
+        if self.script:
+            verb, target = f"Script {self.script.number}", ""
+        left = [palette.mark(self._mood()), (verb, BOLD), (f" {target}", PLAIN)]
+        lines = [row(left, [(self._summary(), palette.muted)], width)]
+        if self.unfolded:
+            cut_short = not self.script and (len(self.subject) > width - 30 or "\n" in self.subject)
+            whole = wrap_text(self.subject, PLAIN, width - 2) if cut_short else []
+            lines += [line.behind([("  ", PLAIN)]) for line in (*whole, *self._details(width - 2, palette))]
+        return lines
+
+    def _mood(self) -> str:
+        if self.script:
+            return SCRIPT_MOODS.get(self.script.state, "busy")
+        if self.result:
+            return "bad" if self.result.failed else "good"
+        return "needs you" if self.session and self.session.state == "password" else "busy"
+
+    def _summary(self) -> str:
+        if self.script:
+            changes = self.script.changes
+            return f"{plural(len(changes), 'file')}  {total_counts(changes)}" if changes else self.script.state
+        if self.result:
+            return str(self.result.details.get("summary", "")).replace("exit 0", "")
+        if self.session:
+            return f"session {self.session.id} · {duration(self.session.age)}"
+        return f"{self.written:,} characters" if self.written > 200 else ""
+
+    def _output(self) -> str:
+        if self.script:
+            return f"{self.script.output}{self.script.error}".rstrip()
+        text = self.result.text if self.result else ""
+        if text.startswith("Wall time:"):
+            head, _, output = text.partition("Output:\n")
+            text = "".join(re.findall(r"^Note: (.*\n)", head, re.MULTILINE)) + output
+        return text.rstrip()
+
+    def _details(self, width: int, palette: Palette) -> list[Line]:
+        stored = self.result.details.get("diffs") if self.result else None
+        diffs = self.script.changes if self.script else msgspec.convert(stored or [], list[FileDiff])
+        text = "" if stored else _ends(self._output(), _FOLDED_LINES if self._glimpse else 2000)
+        bar: list[Span] = [("│ ", palette.border)]
+        lines = wrap_text(text, palette.muted, width, bar) if text else []
+        return lines + [line for diff in diffs[:20] for line in diff_lines(diff, width, palette, limit=400)]

@@ -1,0 +1,33 @@
+"""What commands can reach."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from textual.app import App
+
+from tui_agent.agent.agent import Agent
+from tui_agent.errors import AgentError
+from tui_agent.ui.dialogs import Item, Picker
+from tui_agent.ui.workplace import Workplace
+
+T = TypeVar("T")
+
+
+class Commands:
+    def __init__(self, app: App[Any], place: Workplace) -> None:
+        self.app, self.place = app, place
+        self.desk, self.panes, self.look = place.desk, place.panes, place.look
+
+    @property
+    def agent(self) -> Agent:
+        return self.desk.agent
+
+    def require_idle(self) -> None:
+        if self.agent.busy:
+            raise AgentError(f"The agent is working. Wait, or interrupt it with {self.place.status.key('interrupt')}.")
+
+    async def pick(self, title: str, items: Sequence[Item[T]], **options: Any) -> T | None:
+        return await self.app.push_screen_wait(Picker(self.look, title, items, **options))
+
+    async def confirm(self, title: str, note: str, yes: str) -> bool:
+        return bool(await self.pick(title, [Item(True, yes), Item(False, "Cancel")], note=note))

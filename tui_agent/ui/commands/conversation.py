@@ -1,0 +1,105 @@
+"""Commands on the conversation's history and the files that it changed."""
+
+import time
+from collections.abc import Sequence
+
+from tui_agent.agent.compaction import context_tokens
+from tui_agent.agent.journal import Redo, Undo
+from tui_agent.agent.rewind import NOT_COVERED, Changes
+from tui_agent.errors import AgentError
+from tui_agent.text.visible import plural
+from tui_agent.ui.commands.base import Commands
+from tui_agent.ui.dialogs import Item, Reader
+from tui_agent.ui.view.code import diff_block
+
+_OTHER_SCOPE = "\0scope"
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+
+
+class ConversationCommands(Commands):
+    async def do_new(self, _: str) -> None:
+        self.require_idle()
+        await self.desk.switch(None)
+        self.place.attach()
+
+    async def do_resume(self, conversation: str) -> None:
+        self.require_idle()
+        listings = await self.desk.archive.list(self.desk.bench.workspace) if self.desk.archive else ()
+        items = [
+            Item(each.id, each.title, f"{each.id}  {time.strftime('%Y-%m-%d %H:%M', time.localtime(each.updated))}")
+            for each in listings
+            if each.id != self.agent.journal.id
+        ]
+        if not items or (conversation and conversation not in (item.value for item in items)):
+            raise AgentError(f"This workspace has no other conversation {conversation}".rstrip() + ".")
+        if chosen := conversation or await self.pick("Resume a conversation", items):
+            await self.desk.switch(chosen)
+            self.place.attach()
+
+    def do_compact(self, focus: str) -> None:
+        if not self.agent.journal.context:
+            raise AgentError("There is nothing to compact yet.")
+        self.agent.compact(focus)
+
+    def do_init(self, wishes: str) -> None:
+        self.place.send(f"/init {wishes}".strip())
+
+    def do_usage(self, _: str) -> None:
+        journal, model = self.agent.journal, self.agent.model
+        usage, assumed = journal.usage, "" if model.window_is_known else " (assumed)"
+        cost = "The price is not known." if journal.dollars is None else f"Cost: ${journal.dollars:.4f}."
+        self.place.say(
+            f"Context: {context_tokens(journal.context):,} of {model.window:,}{assumed} tokens. In all: "
+            f"{usage.input_tokens:,} in ({usage.cache_read_tokens:,} cached), {usage.output_tokens:,} out. {cost}"
+        )
+
+    async def do_undo(self, _: str) -> None:
+        await self._rewind(Undo(), "Undid")
+
+    async def do_redo(self, _: str) -> None:
+        await self._rewind(Redo(), "Redid")
+
+    async def do_diff(self, scope: str) -> None:
+        whole = scope in ("all", "conversation")
+        while True:
+            changes = await self.agent.rewind.changes(whole)
+            other = Item(_OTHER_SCOPE, f"Show the {'last turn' if whole else 'whole conversation'} instead")
+            title = (
+                f"{plural(len(changes.files), 'file')} changed since the {'conversation' if whole else 'turn'} began"
+            )
+            name = await self.pick(title, [*(Item(name, name) for name in changes.files), other])
+            if name is None:
+                return
+            if name == _OTHER_SCOPE:
+                whole = not whole
+            else:
+                await self._show_diff(changes, name)
+
+    async def _show_diff(self, changes: Changes, name: str) -> None:
+        diff = await self.agent.rewind.diff(changes, name)
+        asked = await self.app.push_screen_wait(Reader(self.look, name, [diff_block(diff)], "r reverts it", ["r"]))
+        if asked and await self.confirm(
+            "Revert this file?", f"All the changes shown will be lost from {name}.", "Revert"
+        ):
+            await self.agent.rewind.restore(changes.since, [name])
+            self.agent.tell(f"The user reverted your changes to {name}.")
+            self.place.say(f"Reverted {name}. The model will be told.")
+
+    async def _rewind(self, entry: Undo | Redo, verb: str) -> None:
+        self.require_idle()
+        plan = await self.agent.rewind.plan(entry)
+        note = f"These have changed since, and those changes would be lost: {_some(plan.conflicts)}"
+        if plan.conflicts and not await self.confirm("Overwrite later changes?", note, "Overwrite them"):
+            return
+        self.require_idle()
+        await self.agent.rewind_by(plan)
+        self.place.reload()
+        files = f"Restored {_some(plan.files)}. {NOT_COVERED}" if plan.files else "No file was restored."
+        self.place.say(f"{verb} a turn. {files}")
+        composer = self.place.composer
+        if isinstance(entry, Undo) and not composer.text:
+            self.place.status.flash("Up brings its message back")
+            composer.sent += [plan.request] if plan.request else []

@@ -1,0 +1,78 @@
+"""Commands on sessions and scripts."""
+
+from tui_agent.errors import AgentError
+from tui_agent.terminal.session import Session
+from tui_agent.text.visible import one_line
+from tui_agent.ui.commands.base import Commands
+from tui_agent.ui.dialogs import Item
+from tui_agent.ui.panes.sessions import state_of
+
+
+class RunningCommands(Commands):
+    def do_stop(self, _: str) -> None:
+        if session := self._live():
+            session.user_acts.add("interrupted")
+            session.interrupt()
+
+    async def do_kill(self, _: str) -> None:
+        if session := self._live():
+            session.user_acts.add("killed")
+            await session.kill()
+
+    def do_next(self, _: str) -> None:
+        self.panes.sessions.choose_next()
+
+    def do_type(self, _: str) -> None:
+        if self.panes.sessions.typing_in:
+            self.place.focus_composer()
+        elif session := self._live():
+            self._type_in(session)
+
+    async def do_shell(self, _: str) -> None:
+        self._type_in(await self.desk.bench.run_for_user(None))
+
+    def do_dismiss(self, _: str) -> None:
+        if (session := self.panes.sessions.selected) and session.live:
+            self.place.flash(f"Session {session.id} is live; {self.place.status.key('kill')} kills it")
+        else:
+            self.panes.sessions.dismiss_selected()
+
+    async def do_session(self, number: str) -> None:
+        sessions = {str(session.id): session for session in reversed(self.panes.sessions.sessions)}
+        items = [Item(key, f"{key} {one_line(s.command)}", state_of(s)[1]) for key, s in sessions.items()]
+        if chosen := await self._choose("session", number, items):
+            self.panes.sessions.choose(sessions[chosen])
+            self.panes.bring(self.panes.sessions)
+
+    async def do_script(self, number: str) -> None:
+        scripts = {str(script.number): script for script in reversed(self.panes.scripts.scripts)}
+        items = [Item(key, f"{key} {one_line(s.source)}", s.state) for key, s in scripts.items()]
+        if chosen := await self._choose("script", number, items):
+            self.panes.scripts.select(scripts[chosen])
+            self.panes.bring(self.panes.scripts)
+
+    def do_cancel_script(self, _: str) -> None:
+        scripts = self.agent.toolbox.scripts
+        if not scripts.unfinished():
+            self.place.flash("No script is running")
+        for script in scripts.unfinished():
+            scripts.cancel(script)
+
+    def do_copy_script(self, _: str) -> None:
+        self.place.copy(self.panes.scripts.selected.source if self.panes.scripts.selected else "")
+
+    async def _choose(self, noun: str, given: str, items: list[Item[str]]) -> str | None:
+        if not items or (given and given not in (item.value for item in items)):
+            raise AgentError(f"There is no {noun} {given or 'yet'}.")
+        return given or await self.pick(f"Select a {noun}", items)
+
+    def _live(self) -> Session | None:
+        session = self.panes.sessions.selected
+        if session and session.live:
+            return session
+        self.place.flash("No live session is selected")
+        return None
+
+    def _type_in(self, session: Session) -> None:
+        self.panes.bring(self.panes.sessions)
+        self.panes.sessions.start_typing(session)

@@ -1,0 +1,96 @@
+"""The list that opens above the composer for `/` and `@`."""
+
+import asyncio
+import heapq
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from tui_agent.agent.attachments import mention
+from tui_agent.errors import ToolError
+from tui_agent.text.visible import visible
+from tui_agent.ui.palette import PLAIN
+from tui_agent.ui.view.lines import Line, row
+from tui_agent.ui.view.rows import FewRows, Look
+from tui_agent.workspace.search import list_files
+
+_SHOWN = 8
+
+
+def fuzzy(query: str, names: Iterable[str], count: int) -> list[str]:
+    """Names that hold the query's letters in order. Close together, and in a path's last part, is best."""
+    query = query.lower()
+    letters = re.compile("".join(f"[^{letter}]*+{letter}" for letter in map(re.escape, query)))
+
+    def rank(name: str) -> tuple[int, int]:
+        lower = name.lower()
+        last = lower.rpartition("/")[2]
+        tests = (lower == query, last.startswith(query), query in last, query in lower, letters.match(last), True)
+        return next(at for at, passed in enumerate(tests) if passed), len(name)
+
+    found = (name for name in names if letters.match(name.lower()))
+    return heapq.nsmallest(count, found, key=rank) if query else list(found)[:count]
+
+
+class Completions(FewRows):
+    def __init__(self, look: Look, workspace: Path, commands: Callable[[], Mapping[str, str]]) -> None:
+        super().__init__(look, id="completions")
+        self.word = ""
+        self.choices: list[tuple[str, str]] = []  # what to insert, and a description
+        self._workspace, self._commands = workspace, commands
+        self._at = 0
+        self._files: asyncio.Future[list[str]] | None = None
+
+    @property
+    def chosen(self) -> str:
+        return self.choices[self._at][0]
+
+    def offer(self, word: str) -> None:
+        """`word` is what lies before the cursor, if that starts with a slash or an at sign."""
+        if word == self.word:
+            return
+        self.word = word
+        if word.startswith("@"):
+            self.run_worker(self._offer_files(word), exclusive=True)
+            return
+        self._files = None  # the next mention lists the files afresh
+        commands = self._commands() if word else {}
+        self._show([(f"/{name}", commands[name]) for name in fuzzy(word[1:], commands, 100)])
+
+    def close(self) -> None:
+        self._show([])
+
+    def move(self, direction: int) -> None:
+        self._at = (self._at + direction) % len(self.choices)
+        self.update_now()
+
+    def lines(self, width: int) -> list[Line]:
+        palette, start = self.look.palette, max(self._at - _SHOWN + 1, 0)
+        return [
+            row(
+                [
+                    (f"{'›' if at == self._at else ' '} {text:<15} ", palette.accent if at == self._at else PLAIN),
+                    (about, palette.muted),
+                ],
+                [],
+                width,
+            )
+            for at, (text, about) in enumerate(self.choices[start : start + _SHOWN], start)
+        ]
+
+    def _show(self, choices: list[tuple[str, str]]) -> None:
+        if choices or self.choices:
+            self.choices, self._at = choices, 0
+            self.set_height(min(len(choices), _SHOWN))
+
+    async def _offer_files(self, word: str) -> None:
+        self._files = self._files or asyncio.ensure_future(asyncio.to_thread(self._list_files))
+        names = await asyncio.to_thread(fuzzy, word[1:].lstrip('"'), await asyncio.shield(self._files), 50)
+        if word == self.word:
+            self._show([(visible(mention(name)), "") for name in names])
+
+    def _list_files(self) -> list[str]:
+        try:
+            return list_files(self._workspace)
+        except (ToolError, OSError):
+            return []

@@ -1,0 +1,139 @@
+"""Where the user writes."""
+
+import re
+from collections.abc import Callable
+
+from textual import events
+from textual.message import Message
+from textual.widgets import TextArea
+
+from tui_agent.text.visible import visible
+from tui_agent.ui.completion import Completions
+
+LARGEST_PASTE = 500_000
+_TALLEST = 10
+
+
+class Composer(TextArea):
+    """`take_back` gives the queued messages, which Up returns to the draft."""
+
+    class Sent(Message):
+        def __init__(self, text: str) -> None:
+            super().__init__()
+            self.text = text
+
+    class Refused(Sent):
+        """A paste was too large; `text` says so."""
+
+    class Paged(Message):
+        def __init__(self, direction: int) -> None:
+            super().__init__()
+            self.direction = direction
+
+    def __init__(self, completions: Completions, take_back: Callable[[], list[str]]) -> None:
+        super().__init__(id="composer", compact=True, highlight_cursor_line=False)
+        self.cursor_blink = self.match_cursor_bracket = False
+        self.sent: list[str] = []
+        self._completions, self._take_back = completions, take_back
+        self._recalled: int | None = None
+        self._draft = ""
+
+    def write(self, text: str) -> None:
+        """Replaces the draft, as an edit that Ctrl-Z can undo."""
+        end = self.replace(_as_text(text), (0, 0), self.document.end).end_location
+        self.move_cursor(end)
+        self._fit()
+
+    def restore(self, messages: list[str]) -> None:
+        if messages:
+            self.write("\n\n".join([*messages, self.text] if self.text else messages))
+
+    def complete(self) -> bool:
+        if not self._completions.choices:
+            return False
+        row, column = self.cursor_location
+        self.replace(self._completions.chosen + " ", (row, column - len(self._completions.word)), (row, column))
+        self._completions.offer("")
+        return True
+
+    def on_text_area_changed(self) -> None:
+        self._fit()
+        self._offer()
+
+    def on_text_area_selection_changed(self) -> None:
+        self._offer()
+
+    def on_resize(self) -> None:
+        self._fit()
+
+    def on_key(self, event: events.Key) -> None:
+        if event.key in ("shift+enter", "ctrl+j", "alt+enter"):
+            self.replace("\n", *self.selection, maintain_selection_offset=False)
+        elif event.key == "enter":
+            self._enter()
+        elif event.key in ("pageup", "pagedown"):
+            self.post_message(self.Paged(-1 if event.key == "pageup" else 1))
+        elif event.key in ("alt+b", "alt+f"):
+            (self.action_cursor_word_left if event.key == "alt+b" else self.action_cursor_word_right)()
+        elif event.key not in ("up", "down") or not self._step(-1 if event.key == "up" else 1):
+            return
+        event.stop()
+        event.prevent_default()
+
+    def on_paste(self, event: events.Paste) -> None:
+        event.stop()
+        event.prevent_default()
+        if len(event.text) > LARGEST_PASTE:
+            self.post_message(self.Refused(f"A paste may have {LARGEST_PASTE:,} characters. Attach a file with @."))
+        else:
+            self.replace(_as_text(event.text), *self.selection, maintain_selection_offset=False)
+
+    def _fit(self) -> None:
+        height = min(self.wrapped_document.height, _TALLEST, max(self.app.size.height // 3, 1))
+        if self.parent and self.styles.height and self.styles.height.value != height:
+            self.styles.height = height
+
+    def _offer(self) -> None:
+        row, column = self.cursor_location
+        before = self.document[row][max(column - 300, 0) : column]
+        found = re.search(r"\A/[\w-]*\Z" if row == 0 and before[:1] == "/" else r'(?<!\S)@("[^"]*|[^\s"]*)\Z', before)
+        browsing = self._recalled is not None and self.text == self.sent[self._recalled]
+        self._completions.offer(found[0] if found and not browsing else "")
+
+    def _enter(self) -> None:
+        row, column = self.cursor_location
+        if self.document[row][:column].endswith("\\"):
+            self.replace("\n", (row, column - 1), (row, column))
+            return
+        self._offer()
+        word = self._completions.word
+        if self._completions.choices and self._completions.chosen != word and self.complete() and word[0] == "@":
+            return
+        if text := self.text.strip("\n").rstrip():
+            self.sent += [text] if self.sent[-1:] != [text] else []
+            self._recalled = None
+            self.write("")
+            self.post_message(self.Sent(text))
+
+    def _step(self, direction: int) -> bool:
+        """Up and Down: the open list, then the queue, then history, if the cursor cannot go that way."""
+        if self._completions.choices:
+            self._completions.move(direction)
+            return True
+        at_edge = self.navigator.is_first_wrapped_line if direction < 0 else self.navigator.is_last_wrapped_line
+        if not at_edge(self.cursor_location):
+            return False
+        if direction < 0 and (queued := self._take_back()):
+            self.restore(queued)
+            return True
+        index = (len(self.sent) if self._recalled is None else self._recalled) + direction
+        if not 0 <= index <= len(self.sent):
+            return False
+        self._draft = self.text if self._recalled is None else self._draft
+        self._recalled = index if index < len(self.sent) else None
+        self.write(self._draft if self._recalled is None else self.sent[index])
+        return True
+
+
+def _as_text(text: str) -> str:
+    return visible(text.replace("\r\n", "\n").replace("\r", "\n"))

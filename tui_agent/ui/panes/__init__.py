@@ -1,0 +1,1 @@
+"""The three panes. Each shows a model that it is given, and holds no truth of its own."""

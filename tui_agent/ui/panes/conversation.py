@@ -1,0 +1,118 @@
+"""The Conversation pane."""
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.message import Message
+from textual.strip import Strip
+
+from tui_agent.ui.blocks import CallBlock, CodeBlock, ProseBlock
+from tui_agent.ui.panes.pane import Pane
+from tui_agent.ui.transcript import Transcript
+from tui_agent.ui.view.block import Block
+from tui_agent.ui.view.lines import BLANK, Line
+from tui_agent.ui.view.rows import Look
+from tui_agent.ui.view.scroller import Place, Scroller
+
+_CURSOR = "›"
+
+
+class Copy(Message):
+    def __init__(self, text: str) -> None:
+        super().__init__()
+        self.text = text
+
+
+class ConversationView(Scroller):
+    """With the focus, a cursor moves from block to block in the margin."""
+
+    FOCUS_ON_CLICK = False
+    BINDINGS = [Binding("enter,space", "choose"), Binding("c", "copy")]
+
+    class Chosen(Message):
+        def __init__(self, block: CallBlock) -> None:
+            super().__init__()
+            self.block = block
+
+    def __init__(self, look: Look) -> None:
+        super().__init__(look)
+        self.cursor: int | None = None
+
+    @property
+    def text_width(self) -> int:
+        return max(self.size.width - 1, 1)
+
+    def paint(self, place: Place, line: Line, width: int) -> Strip:
+        palette = self.look.palette
+        margin = Line([(_CURSOR, palette.accent)]) if place == (self.cursor, 0) and self.has_focus else BLANK
+        return Strip.join([margin.strip(1, palette.base), super().paint(place, line, self.text_width)])
+
+    def on_focus(self) -> None:
+        if self.cursor is None and self._shown:
+            self.cursor = self._shown[-1][0].block
+        self.update()
+
+    def on_blur(self) -> None:
+        if self.screen.is_active:
+            self.cursor, self.highlight = None, ""
+        self.update()
+
+    def go_to(self, index: int, query: str) -> None:
+        self.cursor, self.highlight = index, query.lower()
+        self.blocks[index].fold(True)
+        lines = self.blocks[index].lines(self.text_width, self.look.palette)
+        self.reveal(index, next((at for at, line in enumerate(lines) if self.highlight in line.text.lower()), 0))
+        self.focus()
+
+    def action_move(self, direction: int) -> None:
+        if self.blocks:
+            self.cursor = min(max((self.cursor or 0) + direction, 0), len(self.blocks) - 1)
+            self.reveal(self.cursor)
+
+    def action_jump(self, to_end: bool) -> None:
+        self.cursor = len(self.blocks) - 1 if to_end else 0
+        super().action_jump(to_end)
+
+    def action_choose(self) -> None:
+        if block := self._at_cursor():
+            self._choose(block)
+
+    def action_copy(self) -> None:
+        block = self._at_cursor()
+        if isinstance(block, CodeBlock):
+            self.post_message(Copy(block.source.removesuffix("\n")))
+        elif isinstance(block, ProseBlock):
+            self.post_message(Copy("".join(block.reply).strip()))
+        elif block:
+            self.post_message(Copy(block.subject if isinstance(block, CallBlock) else block.source))
+
+    def clicked(self, place: Place) -> None:
+        if place.line == 0 and place.block < len(self.blocks):
+            self._choose(self.blocks[place.block])
+
+    def _at_cursor(self) -> Block | None:
+        return self.blocks[self.cursor] if self.cursor is not None and self.cursor < len(self.blocks) else None
+
+    def _choose(self, block: Block) -> None:
+        if block.unfolded is not None:
+            self.top = self.top or (self._shown[0][0] if self._shown else None)  # the row stays where it is
+            block.fold(not block.unfolded or (isinstance(block, CallBlock) and block.is_partly_shown))
+        if isinstance(block, CallBlock):
+            self.post_message(self.Chosen(block))
+        self.update_now()
+
+
+class ConversationPane(Pane):
+    label = "Conversation"
+    view: ConversationView
+
+    def __init__(self, look: Look) -> None:
+        super().__init__(id="conversation")
+        self.transcript = Transcript()
+        self.view = ConversationView(look)
+        self.view.blocks = self.transcript.blocks
+
+    def compose(self) -> ComposeResult:
+        yield self.view
+
+    def on_scroller_moved(self) -> None:
+        self.set_subtitle("↓ more below" if self.view.more_below else "")

@@ -1,0 +1,40 @@
+"""What the panes share: a border with a title, and a short list at the top."""
+
+from collections.abc import Callable, Sequence
+
+from textual.containers import Vertical
+from textual.content import Content
+
+from tui_agent.ui.view.lines import Line
+from tui_agent.ui.view.rows import FewRows, Look
+from tui_agent.ui.view.scroller import Scroller
+
+
+class Pane(Vertical):
+    label: str
+    view: Scroller
+
+    def set_title(self, title: Content) -> None:
+        if self._border_title != title:
+            self.border_title = title
+
+    def set_subtitle(self, text: str) -> None:
+        if (self._border_subtitle or Content()).plain != text:
+            self.border_subtitle = Content(text)
+
+    def badge(self) -> str:
+        """What its tab shows when the pane is hidden."""
+        return ""
+
+
+class Listing(FewRows):
+    def __init__(self, look: Look, draw: Callable[[int], Sequence[Line]], id: str | None = None) -> None:
+        super().__init__(look, id)
+        self._draw = draw
+
+    def lines(self, width: int) -> Sequence[Line]:
+        return self._draw(width)
+
+
+def listed_rows(pane_height: int) -> int:
+    return 1 if pane_height < 12 else 3 if pane_height < 30 else 5

@@ -1,0 +1,154 @@
+"""The Scripts pane: the conversation's scripts, and all about the chosen one."""
+
+from collections.abc import Callable, Sequence
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+
+from tui_agent.scripting.script import Operation, Script
+from tui_agent.scripting.session import ScriptSession
+from tui_agent.text.visible import one_line, plural
+from tui_agent.ui.blocks import SCRIPT_MOODS, NoticeBlock
+from tui_agent.ui.palette import BOLD, PLAIN, Palette
+from tui_agent.ui.panes.conversation import Copy
+from tui_agent.ui.panes.pane import Listing, Pane, listed_rows
+from tui_agent.ui.view.block import Block, Drawn
+from tui_agent.ui.view.code import GrowingCode, diff_block
+from tui_agent.ui.view.lines import Line, row, wrap_text
+from tui_agent.ui.view.rows import FewRows, Look
+from tui_agent.ui.view.scroller import Place, Scroller
+
+_EMPTY = "The model's scripts appear here as it writes them."
+_OPERATION_MOODS = {"running": "busy", "done": "good", "failed": "bad"}
+
+
+class ScriptsPane(Pane):
+    label = "Scripts"
+    BINDINGS = [Binding("left", "step(-1)"), Binding("right", "step(1)"), Binding("c", "copy"), Binding("x", "cancel")]
+
+    def __init__(self, look: Look) -> None:
+        super().__init__(id="scripts")
+        self.view = Scroller(look)
+        self.selected: Script | None = None
+        self._listing = Listing(look, self._list_lines)
+        self._session: ScriptSession | None = None
+        self._unsubscribe: Callable[[], None] = lambda: None
+        self._live: list[Block] = []
+        self._shown_finished = False
+
+    def compose(self) -> ComposeResult:
+        yield self._listing
+        yield self.view
+
+    @property
+    def scripts(self) -> Sequence[Script]:
+        return self._session.scripts if self._session else ()
+
+    def watch_session(self, session: ScriptSession) -> None:
+        self._unsubscribe()
+        self._session, self._unsubscribe = session, session.changed.subscribe(self._on_change)
+        self.select(session.scripts[-1] if session.scripts else None)
+
+    def badge(self) -> str:
+        return "●" if self.scripts and not self.scripts[-1].finished else ""
+
+    def select(self, script: Script | None) -> None:
+        self.selected, self._shown_finished = script, bool(script and script.finished)
+        self._live = self._sections(script) if script else [NoticeBlock(_EMPTY, "hint")]
+        self.view.show(self._live + [diff_block(diff, limit=1000) for diff in (script.changes if script else ())])
+        if script and script.failed_line:
+            self.view.top = Place(0, max(script.failed_line - 3, 0))
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        self._listing.set_height(len(self._listed()))
+
+    def action_step(self, direction: int) -> None:
+        if self.selected:
+            self.select(self.scripts[(self._index() + direction) % len(self.scripts)])
+
+    def action_copy(self) -> None:
+        if self.selected:
+            self.post_message(Copy(self.selected.source))
+
+    def action_cancel(self) -> None:
+        if self._session and self.selected:
+            self._session.cancel(self.selected)
+
+    def on_few_rows_picked(self, picked: FewRows.Picked) -> None:
+        for script in self._listed()[picked.index : picked.index + 1]:
+            self.select(script)
+
+    def _on_change(self, script: Script) -> None:
+        is_new = script.state == "generating" and script is not self.selected and not self.view.has_focus
+        if is_new or self.selected is None or (script is self.selected and script.finished != self._shown_finished):
+            self.select(script)
+        elif script is self.selected:
+            for block in self._live:
+                block.invalidate()
+            self.view.update()
+        self._listing.update()
+
+    def _index(self) -> int:
+        return next((at for at in reversed(range(len(self.scripts))) if self.scripts[at] is self.selected), 0)
+
+    def _listed(self) -> Sequence[Script]:
+        count = listed_rows(self.size.height)
+        start = max(min(self._index() - count // 2, len(self.scripts) - count), 0)
+        return self.scripts[start : start + count]
+
+    def _list_lines(self, width: int) -> list[Line]:
+        palette, lines = self.view.look.palette, []
+        for script in self._listed():
+            chosen = script is self.selected
+            first_line = one_line(script.source[:300].strip().partition("\n")[0])
+            left = [
+                palette.mark(SCRIPT_MOODS.get(script.state, "busy")),
+                (f"{script.number} ", BOLD if chosen else PLAIN),
+            ]
+            state = f"{script.state} · {script.seconds:.2f} s" if script.finished else script.state
+            fill = palette.band if chosen else PLAIN
+            lines.append(
+                row([*left, (first_line, PLAIN if chosen else palette.muted)], [(state, palette.muted)], width, fill)
+            )
+        return lines
+
+    def _sections(self, script: Script) -> list[Block]:
+        code, session = GrowingCode("python", numbered=True), self._session
+        assert session
+
+        def output(width: int, palette: Palette) -> list[Line]:
+            text = session.live_output(script).rstrip()
+            lines = wrap_text(text, PLAIN, width) if text else []
+            return _section(
+                "output",
+                lines + (wrap_text(script.error, palette.error, width) if script.error else []),
+                width,
+                palette,
+            )
+
+        def operations(width: int, palette: Palette) -> list[Line]:
+            lines = [line for operation in script.operations for line in _operation_lines(operation, width, palette)]
+            return _section("operations", lines, width, palette)
+
+        return [
+            Drawn(lambda width, palette: code.lines(script.source.strip("\n"), width, palette, script.failed_line)),
+            Drawn(operations),
+            Drawn(output),
+            Drawn(lambda width, palette: [_heading("changes", width, palette)] if script.changes else []),
+        ]
+
+
+def _heading(title: str, width: int, palette: Palette) -> Line:
+    return Line([], [("─ ", palette.border), (title, palette.muted), (" " + "─" * width, palette.border)])
+
+
+def _section(title: str, lines: list[Line], width: int, palette: Palette) -> list[Line]:
+    return [_heading(title, width, palette), *lines] if lines else []
+
+
+def _operation_lines(operation: Operation, width: int, palette: Palette) -> list[Line]:
+    target = f"{plural(operation.folded, 'more time')}" if operation.folded else one_line(operation.target, 300)
+    left = [palette.mark(_OPERATION_MOODS[operation.state]), (operation.kind, BOLD), (f" {target}", PLAIN)]
+    steps = [row([(f"  {step}", palette.muted)], [], width) for step in operation.progress]
+    return [row(left, [(operation.detail, palette.muted)], width), *steps]

@@ -1,0 +1,179 @@
+"""The Sessions pane: a list of sessions, and the selected one's terminal, which the user can type in."""
+
+from textual import events
+from textual.app import ComposeResult
+from textual.message import Message
+
+from tui_agent.terminal.manager import MIN_COLUMNS, MIN_ROWS, SessionManager
+from tui_agent.terminal.session import Session
+from tui_agent.text.visible import duration, one_line
+from tui_agent.ui.blocks import NoticeBlock
+from tui_agent.ui.palette import BOLD, PLAIN
+from tui_agent.ui.panes.keys import key_bytes, paste_bytes
+from tui_agent.ui.panes.pane import Listing, Pane, listed_rows
+from tui_agent.ui.panes.terminal import TerminalView
+from tui_agent.ui.view.lines import Line, row
+from tui_agent.ui.view.rows import FewRows, Look
+
+_EMPTY = "Commands run here, in terminals that you can type in."
+_STATES = {
+    "running": ("busy", "running"),
+    "waiting": ("idle", "waiting for input"),
+    "password": ("needs you", "wants a password"),
+    "lost": ("bad", "lost"),
+}
+
+
+def state_of(session: Session) -> tuple[str, str]:
+    """A mood and its words."""
+    return _STATES.get(session.state) or ("bad" if session.exit_code else "good", f"exit {session.exit_code}")
+
+
+class SessionsPane(Pane):
+    label = "Sessions"
+    view: TerminalView
+
+    class TypingEnded(Message):
+        pass
+
+    def __init__(self, look: Look, manager: SessionManager) -> None:
+        super().__init__(id="sessions")
+        self.view = TerminalView(look)
+        self.typing_in: Session | None = None
+        self._manager = manager
+        self._listing = Listing(look, self._list_lines)
+        self._choice: Session | None = None
+        self._chose_ended = False
+        self._newest = 0
+        self._dismissed: set[int] = set()
+
+    def compose(self) -> ComposeResult:
+        yield self._listing
+        yield self.view
+
+    def on_mount(self) -> None:
+        self._unsubscribe = self._manager.changed.subscribe(self._on_change)
+        self.view.attach(None, NoticeBlock(_EMPTY, "hint"))
+        self._refit()
+
+    def on_unmount(self) -> None:
+        self._unsubscribe()
+
+    @property
+    def selected(self) -> Session | None:
+        return self.view.session
+
+    @property
+    def sessions(self) -> list[Session]:
+        return [session for session in self._manager.sessions.values() if session.id not in self._dismissed]
+
+    def badge(self) -> str:
+        live = self._manager.live
+        return "◆" if any(session.state == "password" for session in live) else str(len(live) or "")
+
+    def choose(self, session: Session) -> None:
+        self._choice, self._chose_ended = session, not session.live
+        self._refit()
+
+    def choose_next(self) -> None:
+        """Among the live ones and the latest few that have ended."""
+        ring = self._ranked(max(listed_rows(self.size.height), len(self._manager.live), 2), with_selected=False)
+        if ring and self.selected:
+            self.choose(next((session for session in ring if session.id > self.selected.id), ring[0]))
+
+    def dismiss_selected(self) -> None:
+        if self.selected:
+            self._dismissed.add(self.selected.id)
+            self._choice = None
+            self._refit()
+
+    def start_typing(self, session: Session) -> None:
+        self.typing_in = session
+        session.screen.wake()
+        session.set_user_typing(True)
+        self.view.top = None
+        self.screen.set_focus(self.view)
+        self.choose(session)
+
+    def stop_typing(self) -> None:
+        if session := self.typing_in:
+            self.typing_in = None
+            session.set_user_typing(False)
+            session.resize(*self._manager.size)
+            self._refit()
+
+    def send(self, event: events.Key | events.Paste) -> None:
+        if session := self.typing_in:
+            emulator, self.view.top = session.screen.emulator, None
+            if isinstance(event, events.Paste):
+                session.type(paste_bytes(event.text, bool(emulator and emulator.bracketed_paste)))
+            else:
+                session.type(key_bytes(event, bool(emulator and emulator.application_keys)))
+
+    def tick(self) -> None:
+        self._listing.update()
+
+    def on_resize(self) -> None:
+        self._refit()
+
+    def on_descendant_blur(self) -> None:
+        if not self.view.has_focus and self.app.app_focus:
+            self.stop_typing()
+
+    def on_few_rows_picked(self, picked: FewRows.Picked) -> None:
+        self.stop_typing()
+        for session in self._listed()[picked.index : picked.index + 1]:
+            self.choose(session)
+
+    def _on_change(self, session: Session) -> None:
+        if session is self.typing_in and not session.live:
+            self.typing_in = None
+            self.post_message(self.TypingEnded())
+        is_new, self._newest = session.id > self._newest, max(session.id, self._newest)
+        if self._choice and not self._choice.live and (is_new or not self._chose_ended):
+            self._choice = None
+        self._refit()
+
+    def _refit(self) -> None:
+        live = self._manager.live
+        asking = [session for session in live if session.state == "password"]
+        session = self.typing_in or self._choice or next(reversed(asking or live or self.sessions), None)
+        if session is not self.selected:
+            self.view.attach(session, NoticeBlock(_EMPTY, "hint"))
+        self._listing.set_height(len(self._listed()))
+        self.set_class(self.typing_in is not None, "-typing")
+        self.view.update()
+        if self.size.width and self.size.height:
+            self._resize(self.size.width, self.size.height)
+
+    def _resize(self, width: int, height: int) -> None:
+        """The model's output is never squeezed: a session fits the pane exactly only while the user types in it."""
+        self._manager.size = max(width, MIN_COLUMNS), max(height - listed_rows(height), MIN_ROWS)
+        if self.typing_in:
+            self.typing_in.resize(max(width, 2), max(height - len(self._listed()), 1))
+        elif self.selected and self.selected.live:
+            self.selected.resize(*self._manager.size)
+
+    def _ranked(self, count: int, with_selected: bool = True) -> list[Session]:
+        def rank(session: Session) -> tuple[bool, bool, int]:
+            return with_selected and session is self.selected, session.live, session.id
+
+        return sorted(sorted(self.sessions, key=rank)[-count:], key=lambda session: session.id)
+
+    def _listed(self) -> list[Session]:
+        return self._ranked(1 if self.typing_in else listed_rows(self.size.height))
+
+    def _list_lines(self, width: int) -> list[Line]:
+        palette, lines = self.view.look.palette, []
+        for session in self._listed():
+            chosen, (mood, words) = session is self.selected, state_of(session)
+            name = [
+                (f"{session.id} ", BOLD if chosen else PLAIN),
+                (one_line(session.command), PLAIN if chosen else palette.muted),
+            ]
+            state = [
+                (words, palette.warning if mood == "needs you" else palette.muted),
+                (f" · {duration(session.age)}", palette.muted),
+            ]
+            lines.append(row([palette.mark(mood), *name], state, width, palette.band if chosen else PLAIN))
+        return lines

@@ -1,0 +1,130 @@
+"""Shows one session's emulator: its scrollback, its screen and its cursor."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, overload
+
+from rich.cells import chop_cells
+from rich.style import Style
+from rich.text import Text
+from textual.strip import Strip
+
+from tui_agent.terminal.session import Session
+from tui_agent.ui.palette import PLAIN, Palette
+from tui_agent.ui.view.block import Block
+from tui_agent.ui.view.lines import Line, Span, divide, safe, width_of, wrap
+from tui_agent.ui.view.rows import Look
+from tui_agent.ui.view.scroller import Scroller
+
+if TYPE_CHECKING:
+    from tui_agent.terminal.emulator import Emulator
+
+_CURSOR = Style(reverse=True)
+_CODE = re.compile(r"(\x1b\[[\d;:]*m)")
+
+
+@functools.lru_cache(1024)
+def _style(codes: str) -> Style:
+    marked = Text.from_ansi(re.sub(r"\[4:\d", "[4", codes) + " ")
+    style = marked.spans[-1].style if marked.spans else PLAIN
+    return style if isinstance(style, Style) else PLAIN
+
+
+def _spans(coded: str) -> list[Span]:
+    """The emulator starts each change of style with a reset, so a run of codes stands alone."""
+    spans, codes = [], ""
+    for at, part in enumerate(_CODE.split(coded)):
+        if at % 2:
+            codes = "" if part == "\x1b[0m" else codes + part
+        elif part:
+            spans.append((part, _style(codes) if codes else PLAIN))
+    return safe(spans)
+
+
+def _with_cursor(spans: list[Span], column: int) -> list[Span]:
+    spans = [*spans, (" " * (column + 1 - width_of(spans)), PLAIN)]
+    text = "".join(text for text, _ in spans)
+    before = len(chop_cells(text, column)[0]) if column else 0
+    left, cell, right = divide(spans, [before := min(before, len(text) - 1), 1, len(text) - before - 1])
+    return [*left, *((text, style + _CURSOR) for text, style in cell), *right]
+
+
+class _Row(Block):
+    def __init__(self, coded: str, cursor: int | None, wraps: bool, cropped: bool) -> None:
+        self._coded, self._cursor, self._wraps, self._cropped = coded, cursor, wraps, cropped
+
+    def render(self, width: int, palette: Palette) -> Sequence[Line]:
+        """A session may be wider than its pane. Lines then wrap here, and a full screen is cropped."""
+        spans = _spans(self._coded if self._wraps else self._coded.rstrip(" "))
+        spans = spans if self._cursor is None else _with_cursor(spans, self._cursor)
+        lines = [Line(spans)] if self._cropped else wrap(spans, width, words=False)
+        lines[-1].wraps = self._wraps
+        return lines
+
+
+_row = functools.lru_cache(512)(_Row)  # the same content is the same block, so it is not painted again
+
+
+class _EmulatorRows(Sequence[Block]):
+    """The emulator's rows down to the last that is in use."""
+
+    def __init__(self, session: Session, emulator: Emulator, height: int) -> None:
+        self._emulator = emulator
+        column, self._cursor_row = emulator.cursor
+        self._cursor = column if session.live and emulator.cursor_visible else None
+        top, self._cropped = emulator.scrollback_rows, session.screen.is_full_screen
+        used = top + emulator.screen_text().rstrip("\n").count("\n") + 1
+        self._length = max(used, self._cursor_row + 1 if session.live else 0)
+        if self._cropped:  # as much as fits, from the top or else up to the cursor
+            bottom = max(top + height, self._cursor_row + 1 if self._cursor is not None else 0)
+            self._length = min(top + session.screen.rows, bottom)
+
+    def __len__(self) -> int:
+        return self._length
+
+    @overload
+    def __getitem__(self, index: int) -> Block: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Block]: ...
+    def __getitem__(self, index: int | slice) -> Block | Sequence[Block]:
+        assert isinstance(index, int)
+        cursor = self._cursor if index == self._cursor_row else None
+        return _row(self._emulator.row(index), cursor, self._emulator.wraps(index), self._cropped)
+
+
+class TerminalView(Scroller):
+    def __init__(self, look: Look) -> None:
+        super().__init__(look)
+        self.session: Session | None = None
+        self._unsubscribe: Callable[[], None] = lambda: None
+
+    def attach(self, session: Session | None, placeholder: Block) -> None:
+        self._unsubscribe()
+        self.session, self._unsubscribe = session, lambda: None
+        self.show([] if session else [placeholder])
+        if session:
+            self._unsubscribe = session.printed.subscribe(lambda _: self.update())
+
+    def visible_strips(self, width: int, height: int) -> Sequence[Strip]:
+        self._read_emulator()
+        return super().visible_strips(width, height)
+
+    def scroll_rows(self, count: int) -> None:
+        self._read_emulator()
+        super().scroll_rows(count)
+
+    def take_selection(self) -> str:
+        self._read_emulator()
+        return super().take_selection()
+
+    def _read_emulator(self) -> None:
+        """Rows are numbered afresh with any output, so this comes before each use of `blocks`."""
+        if self.session and (emulator := self.session.screen.emulator):
+            self.blocks = _EmulatorRows(self.session, emulator, self.size.height)
+        elif self.session and not self.session.screen.starting:
+            self.session.screen.wake()
+        if self.session and self.session.screen.starting:
+            self.session.screen.wake().add_done_callback(lambda _: self.update())

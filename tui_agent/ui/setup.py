@@ -1,0 +1,120 @@
+"""Choosing a model: on the first run, and with /model."""
+
+import asyncio
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+from textual.app import App
+
+from tui_agent.agent.choice import Choice, check_url, local_servers, providers, with_key
+from tui_agent.agent.config import Config, save_key, save_setting
+from tui_agent.errors import AgentError, GatewayError
+from tui_agent.gateways.providers import HOSTED, LOCAL, Api, Provider
+from tui_agent.ui.dialogs import Item, Picker, Prompt
+from tui_agent.ui.view.rows import Look
+
+TOUR, _ANY_URL, _TYPE_IT = "\0tour", "\0url", "\0type"
+_OWN_SERVER = "custom"
+_WELCOME = (
+    "No model is set up yet. Choose one here, or start tui-agent with a key such as ANTHROPIC_API_KEY, "
+    "or with --model PROVIDER/NAME."
+)
+_APIS: list[Item[Api]] = [
+    Item("chat", "Chat Completions", "most servers"),
+    Item("responses", "OpenAI Responses"),
+    Item("anthropic", "Anthropic Messages"),
+]
+
+
+class ModelSetup:
+    def __init__(self, app: App[Any], look: Look, config: Config) -> None:
+        self._app, self._look, self._config = app, look, config
+
+    async def run(self, first_run: bool) -> str | None:
+        """Saves the choice, and gives its label; or TOUR; or None if the user left."""
+        found = {choice.provider_name for choice in await local_servers(self._config)}
+        note = _WELCOME if first_run else ""
+        while name := await self._app.push_screen_wait(
+            Picker(self._look, "Set up a model", self._items(found, first_run), note=note)
+        ):
+            if name == TOUR:
+                return TOUR
+            try:
+                if choice := await self._complete(name):
+                    await asyncio.to_thread(self._save, choice)
+                    return choice.label
+            except AgentError as error:
+                note = str(error)
+        return None
+
+    def _items(self, found: set[str], with_tour: bool) -> list[Item[str]]:
+        def state(name: str, provider: Provider) -> str:
+            if name in found:
+                return f"found at {provider.base_url}"
+            source = with_key(name, provider).key_source
+            return f"key in {source}" if source else "needs a key" if name in HOSTED else provider.base_url
+
+        table = sorted(providers(self._config).items(), key=lambda row: (row[0] not in found, row[0] in LOCAL))
+        items = [Item(name, name, state(name, provider)) for name, provider in table]
+        tour = [Item(TOUR, "Take the tour", "no key needed")] if with_tour else []
+        return [*items[: len(found)], *tour, *items[len(found) :], Item(_ANY_URL, "Any other server", "by its URL")]
+
+    async def _complete(self, name: str) -> Choice | None:
+        choice = await self._own_server() if name == _ANY_URL else await self._provider(name)
+        while choice:
+            try:
+                models, note = await choice.models(), ""
+            except GatewayError as error:
+                if error.status in (401, 403) and choice.key_source not in ("", "keys.toml", "typed"):
+                    raise
+                if error.status in (401, 403):
+                    choice = await self._ask_key(choice, "That key was refused. Enter another")
+                    continue
+                if error.retryable:
+                    raise
+                models, note = [], f"The server lists no models. {error}"
+            model = await self._pick_model(choice, models, note)
+            return replace(choice, model=model) if model else None
+        return None
+
+    async def _provider(self, name: str) -> Choice | None:
+        choice = with_key(name, providers(self._config)[name])
+        if not choice.provider.base_url:
+            url = await self._app.push_screen_wait(
+                Prompt(f"The URL of {name}", "https://RESOURCE.openai.azure.com/openai/v1")
+            )
+            if not url:
+                return None
+            choice = replace(choice, provider=msgspec.structs.replace(choice.provider, base_url=check_url(url)))
+        return await self._ask_key(choice, f"Your key for {name}") if choice.hosted and not choice.key else choice
+
+    async def _own_server(self) -> Choice | None:
+        url = await self._app.push_screen_wait(Prompt("The server's URL, with /v1", "http://"))
+        if not url:
+            return None
+        check_url(url)
+        if not (api := await self._app.push_screen_wait(Picker[Api](self._look, "Its protocol", _APIS))):
+            return None
+        return await self._ask_key(Choice(_OWN_SERVER, Provider(url, api), ""), "Its key, if it needs one")
+
+    async def _ask_key(self, choice: Choice, title: str) -> Choice | None:
+        key = await self._app.push_screen_wait(Prompt(f"{title} (saved where only you can read it)", secret=True))
+        return None if key is None or (choice.hosted and not key) else replace(choice, key=key, key_source="typed")
+
+    async def _pick_model(self, choice: Choice, models: list[str], note: str) -> str | None:
+        items = [*(Item(model, model) for model in models), Item(_TYPE_IT, "Another name…")]
+        picker = Picker(
+            self._look, f"A model of {choice.provider_name}", items, note=note, current=choice.provider.default_model
+        )
+        model = await self._app.push_screen_wait(picker)
+        return await self._app.push_screen_wait(Prompt("The model's name")) if model == _TYPE_IT else model
+
+    def _save(self, choice: Choice) -> None:
+        name = choice.provider_name
+        if choice.provider != providers(self._config).get(name):
+            save_setting(("providers", name, "base_url"), choice.provider.base_url)
+            save_setting(("providers", name, "api"), choice.provider.api or "chat")
+        if choice.key_source == "typed":
+            save_key(name, choice.key)
+        save_setting(("model",), choice.label)

@@ -1,0 +1,100 @@
+"""Theme files: the built-in ones, and the user's own in their config folder."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from tui_agent.agent.user_files import read_toml
+from tui_agent.errors import ConfigError
+from tui_agent.folders import config_folder
+
+DEFAULT = "dark"
+_COLOUR = re.compile(r"#[0-9a-fA-F]{6}|default|(bright_)?(black|red|green|yellow|blue|magenta|cyan|white)")
+_PACKAGE = Path(__file__).parents[1]
+_BUILT_IN = _PACKAGE / "themes" if (_PACKAGE / "themes").is_dir() else _PACKAGE.parent / "themes"  # a wheel, or a clone
+
+
+class _Table(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Colors(_Table):
+    background: str = ""
+    foreground: str = ""
+    muted: str = ""
+    border: str = ""
+    band: str = ""
+    selection: str = ""
+    accent: str = ""
+    success: str = ""
+    warning: str = ""
+    error: str = ""
+
+
+class Code(_Table):
+    background: str = ""
+    keyword: str = ""
+    string: str = ""
+    number: str = ""
+    comment: str = ""
+    function: str = ""
+    type: str = ""
+
+
+class Diff(_Table):
+    added: str = ""
+    removed: str = ""
+
+
+class Terminal(_Table):
+    colors: Annotated[list[str], Meta(min_length=16, max_length=16)] = []
+
+
+class Theme(_Table):
+    dark: bool = True
+    colors: Colors = msgspec.field(default_factory=Colors)
+    code: Code = msgspec.field(default_factory=Code)
+    diff: Diff = msgspec.field(default_factory=Diff)
+    terminal: Terminal = msgspec.field(default_factory=Terminal)
+
+    @property
+    def uses_terminals_colours(self) -> bool:
+        return not self.colors.background.startswith("#")
+
+
+def load_themes(wanted: str = DEFAULT) -> tuple[dict[str, Theme], list[str]]:
+    """The themes that work, and what is wrong with the others."""
+    themes, problems = {path.stem: _read(path) for path in sorted(_BUILT_IN.glob("*.toml"))}, []
+    bases = {True: themes["dark"], False: themes["light"]}
+    own = sorted((config_folder() / "themes").glob("*.toml"))
+    for path in own:
+        try:
+            themes[path.stem] = _read(path)
+        except ConfigError as error:
+            problems.append(f"Theme skipped: {error}")
+    if wanted not in themes and wanted not in (path.stem for path in own):
+        problems.append(f"There is no theme {wanted!r}. Themes: {', '.join(themes)}.")
+    return {name: _filled(theme, bases[theme.dark]) for name, theme in themes.items()}, problems
+
+
+def _tables(theme: Theme) -> dict[str, dict[str, Any]]:
+    return {name: msgspec.to_builtins(getattr(theme, name)) for name in ("colors", "code", "diff", "terminal")}
+
+
+def _read(path: Path) -> Theme:
+    theme = read_toml(path, Theme)
+    for table, values in _tables(theme).items():
+        for key, value in values.items():
+            for colour in value if isinstance(value, list) else [value]:
+                if not _COLOUR.fullmatch(colour):
+                    expected = '"#rrggbb", a name such as "blue" or "bright_red", or "default"'
+                    raise ConfigError(f"{path}: {table}.{key}: expected {expected}, got {colour!r}.")
+    return theme
+
+
+def _filled(theme: Theme, base: Theme) -> Theme:
+    own = _tables(theme)
+    return msgspec.convert({"dark": theme.dark, **{name: v | own[name] for name, v in _tables(base).items()}}, Theme)

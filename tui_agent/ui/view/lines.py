@@ -1,0 +1,130 @@
+"""One row on the screen, and the wrapping that makes rows. All outside text passes through `safe`."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from rich.cells import cell_len, chop_cells
+from rich.segment import Segment
+from rich.style import Style
+from textual.strip import Strip
+
+from tui_agent.text.visible import visible
+from tui_agent.ui.palette import PLAIN
+
+Span = tuple[str, Style]
+_WORD = re.compile(r" *[^ ]+ *| +")
+
+
+@dataclass(eq=False)
+class Line:
+    """`gutter` is decoration, which a selection leaves out. `wraps` means that the text goes on in the next row."""
+
+    body: Sequence[Span] = ()
+    gutter: Sequence[Span] = ()
+    fill: Style = PLAIN
+    wraps: bool = False
+    painted: tuple[object, Strip] | None = field(default=None, repr=False)
+
+    @property
+    def text(self) -> str:
+        return "".join(text for text, _ in self.body)
+
+    def behind(self, gutter: Sequence[Span]) -> "Line":
+        return Line(self.body, [*gutter, *self.gutter], self.fill, self.wraps)
+
+    def strip(self, width: int, base: Style) -> Strip:
+        if self.painted is None or self.painted[0] != (width, base):
+            style = base + self.fill
+            segments = [Segment(text, style + own) for text, own in (*self.gutter, *self.body)]
+            self.painted = (width, base), Strip(segments).adjust_cell_length(width, style)
+        return self.painted[1]
+
+
+BLANK = Line()
+
+
+def width_of(spans: Iterable[Span]) -> int:
+    return sum(cell_len(text) for text, _ in spans)
+
+
+def safe(spans: Iterable[Span]) -> list[Span]:
+    """Fit to paint: no control characters, and tabs as spaces."""
+    cleaned, column = [], 0
+    for text, style in spans:
+        shown = visible(text).replace("\n", "⏎")
+        if "\t" in shown:
+            shown = (" " * (column % 4) + shown).expandtabs(4)[column % 4 :]
+        cleaned.append((shown, style))
+        column += len(shown)
+    return cleaned
+
+
+def wrap(
+    spans: Iterable[Span], width: int, gutter: Sequence[Span] = (), fill: Style = PLAIN, *, words: bool = True
+) -> list[Line]:
+    """One logical line as rows. The gutter goes before the first, and as much space before the others."""
+    body, indent = safe(spans), width_of(gutter)
+    rows = list(divide(body, _lengths("".join(text for text, _ in body), max(width - indent, 2), words)))
+    hanging = [(" " * indent, PLAIN)]
+    return [Line(row, hanging if at else gutter, fill, at < len(rows) - 1) for at, row in enumerate(rows)]
+
+
+def wrap_text(text: str, style: Style, width: int, gutter: Sequence[Span] = (), fill: Style = PLAIN) -> list[Line]:
+    rows = (
+        row
+        for line in text.replace("\r\n", "\n").split("\n")
+        for row in wrap([(line, style)], width - width_of(gutter), (), fill)
+    )
+    return [row.behind(gutter) for row in rows]
+
+
+def row(left: Iterable[Span], right: Iterable[Span], width: int, fill: Style = PLAIN) -> Line:
+    """Exactly one row, with `right` at its end. `left` gives way first."""
+    end = fit(safe(right), max(width // 2, width - width_of(start := safe(left)) - 1))
+    start = fit(start, width - width_of(end) - bool(end))
+    return Line([*start, (" " * (width - width_of(start) - width_of(end)), PLAIN), *end], (), fill)
+
+
+def fit(spans: Sequence[Span], width: int) -> list[Span]:
+    if width_of(spans) <= width:
+        return list(spans)
+    if width < 3:
+        return []
+    text = "".join(text for text, _ in spans)
+    kept = next(divide(spans, [len(chop_cells(text[: width * 2], width - 1)[0])]))
+    return [*kept, ("…", kept[-1][1] if kept else PLAIN)]
+
+
+def _lengths(text: str, width: int, words: bool) -> list[int]:
+    """How many characters go on each row. A space at a break stays, unseen, so that a copy has it."""
+    if cell_len(text) <= width:
+        return [len(text)]
+    if not words:
+        return [len(piece) for piece in chop_cells(text, width)]
+    lengths, used = [0], 0
+    for word in _WORD.findall(text):
+        needed = cell_len(word.rstrip(" "))
+        if used + needed > width and used:
+            lengths.append(0)
+            used = 0
+        if needed > width:
+            *whole, word = chop_cells(word, width)
+            lengths[-1:] = [*map(len, whole), 0]
+        lengths[-1] += len(word)
+        used += cell_len(word)
+    return lengths
+
+
+def divide(spans: Iterable[Span], lengths: Iterable[int]) -> Iterator[list[Span]]:
+    pending = iter(spans)
+    text, style, at = "", PLAIN, 0
+    for length in lengths:
+        pieces = []
+        while length:
+            if at == len(text):
+                (text, style), at = next(pending), 0
+                continue
+            pieces.append((text[at : at + length], style))
+            at, length = at + len(pieces[-1][0]), length - len(pieces[-1][0])
+        yield pieces

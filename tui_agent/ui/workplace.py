@@ -1,0 +1,216 @@
+"""The widgets of the main screen, and how the agent's events reach them."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, Literal
+
+from textual.app import App, ComposeResult
+from textual.containers import Horizontal
+from textual.widgets import Static
+
+from tui_agent.agent.desk import Desk
+from tui_agent.errors import AgentError
+from tui_agent.loop import events
+from tui_agent.scripting.script import Script
+from tui_agent.terminal.session import Session
+from tui_agent.text.visible import encodable, plural
+from tui_agent.ui import approvals
+from tui_agent.ui.actions import ACTIONS, keymap
+from tui_agent.ui.blocks import NoticeBlock
+from tui_agent.ui.completion import Completions
+from tui_agent.ui.composer import Composer
+from tui_agent.ui.history import load_history
+from tui_agent.ui.outside import copy_with_programs
+from tui_agent.ui.panes.layout import Panes
+from tui_agent.ui.panes.pane import Listing
+from tui_agent.ui.status import Status
+from tui_agent.ui.styling import Styling
+from tui_agent.ui.terminal_control import TerminalControl
+from tui_agent.workspace.git import branch
+
+LONG_TURN_SECONDS = 20
+_HINT = "Describe a task. @ attaches a file, ! runs a command, / lists actions."
+
+
+class Workplace:
+    """`perform` runs an action by its name."""
+
+    def __init__(self, app: App[Any], desk: Desk, perform: Callable[[str, str], None]) -> None:
+        self.desk, self.perform, self._app = desk, perform, app
+        bench = desk.bench
+        self.keys = keymap(bench.config.keys)
+        self.styling = Styling(app, bench.config.theme)
+        self.look = look = self.styling.look
+        self.status = status = Status(self.keys)
+        self.terminal = TerminalControl(app)
+        self.panes = Panes(look, bench.sessions)
+        self.approvals = approvals.ApprovalPanel(look, bench.gate, self._pause_needed)
+        self.completions = Completions(look, bench.workspace, self.slash_commands)
+        self.composer = Composer(self.completions, lambda: desk.agent.take_back())
+        self._queue = Listing(look, lambda width: status.queue(desk.agent.queued, width, look.palette))
+        self._rule = Listing(look, lambda width: status.rule(desk.agent, width, look.palette), "rule")
+        self._footer = Listing(
+            look, lambda width: status.footer(desk.agent, self.panes.sessions.selected, width, look.palette), "footer"
+        )
+        self._transcript = self.panes.conversation.transcript
+        self._subscriptions: list[Callable[[], None]] = []
+        self._was_busy = False
+        self._asking_for_password: set[int] = set()
+        self._warned_of: object = None
+
+    def compose(self) -> ComposeResult:
+        yield from (self.panes, self.approvals, self._queue, self.completions, self._rule)
+        yield Horizontal(Static("›", id="caret"), self.composer, id="input")
+        yield self._footer
+
+    async def start(self) -> None:
+        self._clock = self._app.set_interval(1, self._tick, pause=True)
+        self.attach()
+        for text, level in (
+            *((n.text, n.level) for n in self.desk.notices),
+            *((p, "warning") for p in self.styling.problems),
+        ):
+            self._transcript.blocks.append(NoticeBlock(text, level))
+        self.focus_composer()
+        self.composer.sent[:0] = await asyncio.to_thread(load_history, self.desk.bench.workspace)
+
+    def attach(self) -> None:
+        """To the desk's conversation, which may be another one now."""
+        self.detach()
+        agent = self.desk.agent
+        self._subscriptions = [
+            agent.events.subscribe(self._on_event),
+            agent.changed.subscribe(self._on_agent),
+            agent.toolbox.scripts.changed.subscribe(self._on_script),
+            agent.bench.sessions.changed.subscribe(self._on_session),
+            agent.bench.gate.changed.subscribe(self._on_gate),
+        ]
+        self.reload()
+
+    def detach(self) -> None:
+        while self._subscriptions:
+            self._subscriptions.pop()()
+
+    def reload(self) -> None:
+        agent = self.desk.agent
+        self._transcript.load(agent.journal.entries, agent.toolbox.scripts.scripts)
+        if not self._transcript.blocks:
+            self._transcript.blocks.append(NoticeBlock(_HINT, "hint"))
+        self.panes.conversation.view.show(self._transcript.blocks)
+        self.panes.scripts.watch_session(agent.toolbox.scripts)
+        self.status.branch = branch(agent.bench.workspace)
+        self.refresh()
+
+    def slash_commands(self) -> dict[str, str]:
+        skills = {name: skill.description for name, skill in self.desk.bench.guidance.skills.items()}
+        actions = {action.name: action.description for action in ACTIONS}
+        return actions | {name: about for name, about in skills.items() if name not in actions}
+
+    def send(self, text: str) -> None:
+        if not self.desk.agent.model.label:
+            self.composer.restore([text])
+            self.perform("model", "")
+            return
+        try:
+            self.desk.agent.submit(text)
+        except AgentError:
+            self.composer.restore([text])
+            raise
+        self.panes.conversation.view.top = None
+
+    def interrupt(self) -> None:
+        self.composer.restore(self.desk.agent.take_back())
+        self.desk.agent.interrupt()
+
+    def say(self, text: str, level: Literal["info", "warning", "error"] = "info") -> None:
+        self._on_event(events.Notice(text, level))
+        self.panes.conversation.view.top = None
+        self.refresh()
+
+    def flash(self, text: str) -> None:
+        self.status.flash(text)
+        self.refresh()
+
+    def copy(self, text: str) -> None:
+        if text:
+            self._app.copy_to_clipboard(encodable(text))
+            self._app.run_worker(asyncio.to_thread(copy_with_programs, text))
+        self.flash(f"Copied {plural(len(text), 'character')}" if text else "There is nothing to copy")
+
+    def focus_composer(self) -> None:
+        self.panes.sessions.stop_typing()
+        if not self.panes.zoomed:
+            self.panes.bring(self.panes.conversation)
+        self.composer.screen.set_focus(self.composer)
+        self.refresh()
+
+    def check_window(self) -> None:
+        model = self.desk.agent.model
+        if model.small_window_warning and self._warned_of != model.label:
+            self._warned_of = model.label
+            self.say(model.small_window_warning, "warning")
+
+    def refresh(self) -> None:
+        agent, status = self.desk.agent, self.status
+        for rows in (self._rule, self._footer, self.panes.conversation.view):
+            rows.update()
+        self._queue.set_height(len(status.queue(agent.queued, 80, self.look.palette)))
+        self.panes.retitle()
+        state = "◆ needs you · " if status.needs_user(agent) else "● working · " if agent.busy else ""
+        self.terminal.set_title(f"{state}{agent.bench.workspace.name} · tui-agent")
+        # The clock runs only while something on the screen tells the time.
+        (self._clock.resume if agent.busy or agent.bench.sessions.live or status.flashing else self._clock.pause)()
+
+    def _tick(self) -> None:
+        for block in self._transcript.open_calls.values():
+            block.invalidate()
+        self.panes.sessions.tick()
+        self.refresh()
+
+    def _pause_needed(self) -> float | None:
+        if self.panes.sessions.typing_in or len(self._app.screen_stack) > 1:
+            return None
+        return approvals.PAUSE_IN_A_DRAFT if self.composer.text else approvals.PAUSE_SECONDS
+
+    def _on_event(self, event: events.Event) -> None:
+        self._transcript.follow(event)
+        self.panes.conversation.view.update()
+        if self.status.follow(event) or isinstance(event, events.MessageAdded):
+            self.refresh()
+        if isinstance(event, events.TurnEnd):
+            self._end_turn(event)
+
+    def _end_turn(self, end: events.TurnEnd) -> None:
+        if end.reason == "failed":
+            self.composer.restore(self.desk.agent.take_back())
+        if end.reason != "interrupted" and self.status.turn_seconds >= LONG_TURN_SECONDS:
+            self.terminal.ring()
+        self.status.branch = branch(self.desk.bench.workspace)
+        self.check_window()
+
+    def _on_agent(self, _: None) -> None:
+        if self.desk.agent.busy and not self._was_busy:
+            self.status.begin_turn()
+        self._was_busy = self.desk.agent.busy
+        self.refresh()
+
+    def _on_script(self, script: Script) -> None:
+        self._transcript.follow_script(script)
+        self.panes.conversation.view.update()
+
+    def _on_session(self, session: Session) -> None:
+        for call_id, running in self.desk.agent.toolbox.session_of.items():
+            if block := self._transcript.open_calls.get(call_id):
+                block.session = running
+                block.invalidate()
+        if session.state != "password":
+            self._asking_for_password.discard(session.id)
+        elif session.id not in self._asking_for_password and not session.user_typing:
+            self._asking_for_password.add(session.id)
+            self.terminal.ring()
+        self.refresh()
+
+    def _on_gate(self, _: None) -> None:
+        if self.approvals.refresh_question():
+            self.terminal.ring()
+        self.refresh()
