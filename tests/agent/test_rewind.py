@@ -83,7 +83,7 @@ async def test_diffs_of_the_turn_and_the_conversation_and_reverting_one_file(wor
         await driver.say()
         turn, whole = [await driver.agent.rewind.changes(scope) for scope in (False, True)]
         assert (turn.files, whole.files) == (["b"], ["a", "b"])
-        assert (await driver.agent.rewind.diff(whole, "a")).text == "@@ -0,0 +1,1 @@\n+1\n"
+        assert (await driver.agent.rewind.diff(whole, "a")).text == "@@ -0,0 +1 @@\n+1\n"
         await driver.agent.rewind.restore(whole.since, ["a"])
     assert os.listdir(workspace) == ["b"]
 

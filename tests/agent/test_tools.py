@@ -86,6 +86,16 @@ except FileNotFoundError:
     ]
 
 
+async def test_functions_follow_chdir_and_a_script_can_convert_line_ends(workspace):
+    write(workspace, {"a": "root", "sub/a": "x\r\n"})
+    source = "import os; os.chdir('sub')\nwrite_file('a', read_file('a').replace('\\r', ''))\n"
+    (report,) = await results(
+        workspace, f"<eval>{source}list_files(), search('x')[0].path, exec_command('ls').output</eval>"
+    )
+    assert "(['a'], 'a', 'a\\n')" in report
+    assert [(workspace / name).read_bytes() for name in ("a", "sub/a")] == [b"root", b"x\n"]
+
+
 async def test_reads_start_while_the_script_is_written_and_are_never_stale(workspace):
     write(workspace, {"a": "old", "b": "old"})
     async with driving(workspace) as driver:

@@ -81,6 +81,8 @@ def test_the_users_own_session_takes_no_input_in_any_mode():
     [
         ("git commit -m a", "git commit --amend", "git push"),
         ("git add . && git commit", "git commit; git add x", "git add . && cat ~/.ssh/key"),
+        ("git add . | cat", "git add x | cat", "cat ~/.ssh/key"),
+        ("git stash push", "git stash push -u", "git stash drop"),
         ("npm run build", "npm run build -- -w", "npm run deploy"),
         ("pytest -x", "pytest tests", "pytest > out"),
         ("rm old.txt", "rm old.txt", "rm old.txt -rf src"),

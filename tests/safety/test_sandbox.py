@@ -82,8 +82,8 @@ async def test_the_git_directory_is_read_only_until_escalated(workspace, home, l
 
 
 async def test_a_repository_that_appears_later_is_protected_too(workspace):
-    *_, planted = await results(workspace, "true", runs("git init", escalate="full"), "touch .git/x", answers=["once"])
-    assert "Read-only" in planted
+    *_, planted = await results(workspace, "cat", runs("git init", escalate="full"), "touch .git/x", answers=["once"])
+    assert "Read-only" in planted and "restart any server" in planted
 
 
 async def test_secrets_the_store_and_sockets_are_hidden(workspace, home, monkeypatch):
@@ -172,11 +172,14 @@ async def test_ordinary_work_does_not_break(workspace):
 
 async def test_without_a_sandbox_auto_asks_and_says_why(workspace, monkeypatch):
     monkeypatch.setattr(sandbox, "_program", lambda: None)
-    async with driving(workspace, runs("ls"), runs("touch x"), "done", mode="auto") as driver:
+    (workspace / "link").symlink_to(workspace.parent / ".ssh/id")
+    async with driving(workspace, runs("ls"), runs("touch x"), runs("cat link"), "done", mode="auto") as driver:
         (notice,) = await driver.bench.open(user_present=True)
         await driver.say()
     assert "apt install bubblewrap" in notice.text and "no sandbox" in driver.requests[0].system
-    assert [str(approval.question) for approval in driver.asked] == ["Run with no sandbox: touch x"]
+    assert [str(approval.question) for approval in driver.asked] == [
+        f"Run with no sandbox: {c}" for c in ("touch x", "cat link")
+    ]
 
 
 def test_a_forbidden_sandbox_names_the_mend(monkeypatch):

@@ -110,7 +110,7 @@ async def test_the_eval_tool_streams_its_source(chunk):
         ("\n    if x:\n        y\n  ", "if x:\n    y"),
         ("\n```python\n  x\n```\n", "x"),
         (" a = 1\nif a:\n    b", "a = 1\nif a:\n    b"),
-        ('\n    s = """\nleft\n"""\n    s', 's = """\nleft\n"""\ns'),
+        ('\n    s = """\nleft\n    kept\n"""\n    s', 's = """\nleft\n    kept\n"""\ns'),
     ],
 )
 def test_wrapping_is_forgiven(written, source):

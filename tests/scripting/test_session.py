@@ -41,6 +41,15 @@ async def test_what_models_write_is_forgiven(scripts, source, output):
     assert (script.state, script.output) == ("succeeded", output)
 
 
+async def test_an_open_file_is_flushed_and_a_replaced_stdout_harms_no_later_script(scripts, workspace):
+    first = await scripts.run(
+        "import io, sys\nsys.stdout = io.TextIOWrapper(sys.stdout.buffer)\nf = open('k', 'w')\nf.write('new')"
+    )
+    assert (first.output, (workspace / "k").read_text(), first.changes[0].added) == ("3\n", "new", 1)
+    await scripts.run("sys.stdout.close()")
+    assert (await scripts.run("1 + 1")).output == "2\n"
+
+
 async def test_a_traceback_has_only_the_scripts_own_frames(scripts):
     script = await scripts.run("import json\nprint('before')\ndef load():\n    json.loads('{')\nload()")
     assert (script.state, script.failed_line, script.output) == ("failed", 4, "before\n")

@@ -98,6 +98,34 @@ async def test_ctrl_c_interrupts_and_kill_takes_the_whole_family(manager, worksp
     await until(lambda: not processes_in(workspace))
 
 
+async def test_a_background_child_outlives_its_command_until_it_is_killed(manager, workspace):
+    await manager.exec_command("(until [ -e go ]; do sleep 0.01; done; touch alive; sleep 600) &")
+    (workspace / "go").touch()
+    await until((workspace / "alive").exists)
+    await manager.kill_session(1)
+    await until(lambda: not processes_in(workspace))
+
+
+async def test_wait_for_does_not_match_the_echo_of_the_input(manager):
+    await manager.exec_command("bash --norc")
+    result = await manager.write_stdin(1, "sleep 0.2; echo FINISHED\n", wait_for="FINISHED", yield_time_ms=LONG)
+    assert result.output.count("FINISHED") == 2
+
+
+@pytest.mark.parametrize(
+    "cmd", [r"printf 'a\033[1;1H'; seq 3000; printf '\033[1;1Hc'", r"seq 35; printf '\033[40;1H'; seq 101 135"]
+)
+async def test_a_cursor_move_loses_no_line(manager, cmd):
+    assert "\n2\n3\n4\n" in (await manager.exec_command(cmd, max_output_tokens=20_000)).output
+
+
+async def test_a_busy_program_with_a_thread_on_stdin_is_not_waiting(manager):
+    source = (
+        "import os, threading as t, time; t.Thread(target=os.read, args=(0, 1), daemon=True).start(); time.sleep(1)"
+    )
+    assert (await manager.exec_command(f"python -c '{source}'", yield_time_ms=LONG)).exit_code == 0
+
+
 async def test_a_cut_rescues_the_error_and_names_a_private_log(manager):
     result = await manager.exec_command("seq 50000; echo 'error: boom'; seq 50000; exit 1", yield_time_ms=LONG)
     assert result.output.startswith("1\n2\n") and result.output.endswith("49999\n50000\n")

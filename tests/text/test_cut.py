@@ -36,9 +36,9 @@ def test_a_cut_keeps_whole_lines_at_both_ends_and_counts_exactly():
 
 def test_errors_are_rescued_with_their_line_numbers_and_repeats_once():
     filler = "fine\n" * 3000
-    result = cut(filler + "error: boom\n" * 50 + "ValueError: bad\n" + filler, 300)
+    result = cut(filler + "error: boom\n" * 150 + "ValueError: bad\n" + filler, 300)
     assert result.text.count("error: boom") == 1
-    assert "line 3001: error: boom\nline 3051: ValueError: bad\n" in result.text
+    assert "line 3001: error: boom\nline 3151: ValueError: bad\n" in result.text
 
 
 @pytest.mark.parametrize("line", ["0 failed", "Compiling thiserror v1", "src/error.rs ok", "test_error_path PASSED"])

@@ -20,7 +20,8 @@ def edited(data, old, new, everywhere=False):
     [
         (b"one\r\ntwo\r\n", "one", "1\n2", b"1\r\n2\r\ntwo\r\n"),
         (b"x=1\ncaf\xe9\n", "x=1", "x=2", b"x=2\ncaf\xe9\n"),
-        (b"x=1\ncaf\xe9\n", "x=1\ncaf\ufffd", "x=2\ncaf\ufffd", b"x=2\ncaf\xe9"[:9] + b"\n"),
+        (b"x=1\ncaf\xe9\n", "x=1\ncaf\ufffd", "x=2\ncaf\ufffd", b"x=2\ncaf\xe9\n"),
+        (b"caf\xe9 = 1", "caf\ufffd = 1", "caf\ufffd = 2", b"caf\xe9 = 2"),
         (b"\xef\xbb\xbfa\nb", "a\nb", "c\nb", b"\xef\xbb\xbfc\nb"),
         (b"keep  \na  \nb\t\nkeep  \n", "a\nb", "a\nc", b"keep  \na  \nc\t\nkeep  \n"),
         ("“x”\nsay(“hi”)\n".encode(), 'say("hi")', 'say("yo")', '“x”\nsay("yo")\n'.encode()),
@@ -81,6 +82,9 @@ def test_a_patch_adds_updates_moves_and_deletes(workspace):
         ("*** Update File: b\n-three\n+3", "does not match b"),
         ("*** Update File: b\n-two\n+2", "at lines 1, 2"),
         ("*** Update File: b\n@@ nowhere\n+2", "anchor 'nowhere'"),
+        ("*** Update File: b\n@@ tw\n+2", "anchor 'tw'"),
+        ("*** Update File: b\n-  two\n+2", "does not match b"),
+        ("*** Update File: b\n@@ -1,0 +2,1 @@\n+2", "only line numbers"),
         ("*** Update File: c\n-x", "c does not exist"),
         ("*** Add File: b\n+x", "b exists already"),
         ("*** Update File: b\nno mark", "must start with"),
@@ -91,6 +95,25 @@ def test_a_patch_that_fails_anywhere_changes_nothing(workspace, second, words):
     with pytest.raises(ToolError, match=words):
         apply(workspace, f"*** Update File: a\n-one\n+1\n{second}")
     assert (workspace / "a").read_text() == "one\n"
+
+
+def test_anchors_pick_the_nearest_match_and_may_repeat(workspace):
+    write(workspace, {"a": b"class A:\n def a():\n  r \n def b():\n  r\n x = '\xe9'\n"})
+    (workspace / "dangling").symlink_to("nowhere")
+    body = "*** Update File: a\n@@ class A:\n@@ def a\n-  r\n+  s\n@@ class A:\n- x = '\ufffd'\n+ y = '\ufffd'"
+    assert apply(workspace, body + "\n*** Delete File: dangling") == {
+        "a": b"class A:\n def a():\n  s\n def b():\n  r\n y = '\xe9'\n"
+    }
+    assert os.listdir(workspace) == ["a"]
+
+
+def test_overwriting_keeps_the_bytes_of_lines_that_stay():
+    assert encode(edit.in_style_of(decode(b"a\r\n\xe9\nb\n"), "a\n\ufffd\nc\n")) == b"a\r\n\xe9\nc\n"
+
+
+def test_a_large_diff_is_true():
+    body = "".join(f"{n % 7}\n" for n in range(25_000)).encode()
+    assert file_diff("f", body, b"first\n" + body + b"last\n").counts == "+2 −0"
 
 
 def test_a_write_that_fails_half_way_is_rolled_back(workspace):

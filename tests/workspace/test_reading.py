@@ -74,6 +74,17 @@ def test_search_and_listing_leave_out_what_git_ignores(workspace, repository):
         search("(", workspace)
 
 
+def test_nested_repositories_forced_files_and_named_folders_are_found(workspace):
+    write(workspace, {".gitignore": "*.log\nvendor\n", "kept.log": "hit", "vendor/x/a": "hit", "nest/in/a.py": "hit"})
+    commit_all(workspace / "nest")
+    git(workspace, "init", "-q")
+    git(workspace, "add", "-f", "kept.log")
+    for glob in ("**/*.py", "nest/in/*.py", "nest", "./nest/"):
+        assert list_files(workspace, glob) == [hit.path for hit in search("hit", workspace, glob)] == ["nest/in/a.py"]
+    assert [hit.path for hit in search("hit", workspace, ".")] == ["kept.log", "nest/in/a.py"]
+    assert search("hit", workspace / "vendor/x") == [Match("a", 1, "hit")]
+
+
 def test_a_repository_cannot_make_our_git_calls_start_a_program(workspace):
     write(workspace, {"a": "hit"})
     commit_all(workspace)

@@ -20,6 +20,7 @@ class Confinements:
         self._boundary = boundary
         self._env = {name: value for name, value in os.environ.items() if name not in withheld}
         self._keepers: dict[tuple[object, ...], Keeper] = {}
+        self._renewed = False
 
     async def keeper(self, confinement: Confinement) -> Keeper:
         # Mounts are fixed at the start, so a repository that appears later needs a new sandbox to protect it.
@@ -29,8 +30,14 @@ class Confinements:
                 wrapper = await asyncio.to_thread(sandbox.wrapper, self._boundary, confinement, import_roots())
             except OSError as error:
                 raise ToolError(f"Cannot set up the sandbox: {error}.") from error
+            self._renewed |= any(other[0] == confinement and other != key for other in self._keepers)
             self._keepers.setdefault(key, Keeper(wrapper))
         return self._keepers[key]
+
+    def take_renewal(self) -> bool:
+        """Whether a sandbox has been replaced since this was last asked."""
+        renewed, self._renewed = self._renewed, False
+        return renewed
 
     def environment(self, confinement: Confinement, unasked: bool = False) -> dict[str, str]:
         """`unasked` is for a command that runs with no sandbox only because it is known to read."""

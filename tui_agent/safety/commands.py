@@ -35,7 +35,7 @@ _RUNS_ANYTHING = re.compile(
     r"|env|eval|exec|source|\.|command|builtin|trap|xargs|parallel|watch|time|timeout|nice|nohup|setsid|stdbuf|strace"
     r"|flock|script|busybox|sudo|doas|su|ssh|tmux|screen|chroot|unshare|nsenter"
 )
-_RUNNER_WORDS = ("run", "exec", "x", "dlx")
+_TAKE_A_THIRD_WORD = "run exec x dlx stash remote worktree submodule compose pr issue repo".split()
 # With these, the name alone says too little, so only the very same command is remembered.
 _TOO_BROAD = frozenset(("git rm mv cp ln dd chmod chown kill pkill curl wget rsync scp tar tee docker kubectl").split())
 _HAS_SUBCOMMANDS = frozenset(
@@ -60,6 +60,8 @@ def _lacks(short: str, *long: str) -> Callable[[Words], bool]:
 
 def _git_reads(arguments: Words) -> bool:
     subcommand, *rest = [word for word in arguments if word != "--no-pager"] or [""]
+    if (subcommand, *rest) in (("stash", "list"), ("worktree", "list")):
+        return True
     if subcommand in _GIT_LISTINGS:
         return _GIT_LISTINGS[subcommand].issuperset(rest)
     harmless = _lacks("O", "output", "ext-diff", "textconv", "filters", "open-files-in-pager", "show-signature", "help")
@@ -82,6 +84,7 @@ _READS_IF: dict[str, Callable[[Words], bool]] = {
     "find": lambda arguments: not any(word.startswith(_FIND_ACTIONS) for word in arguments),
     "uniq": lambda arguments: all(re.fullmatch(r"-[cdiu]+", word) for word in arguments),
     "date": lambda arguments: all(word.startswith("+") or word == "-u" for word in arguments),
+    "printf": _lacks("v"),
     "rg": _lacks("z", "pre", "search-zip", "hostname-bin"),
     "sort": _lacks("oT", "output", "compress-program", "temporary-directory"),
     "tree": _lacks("oR"),
@@ -98,12 +101,14 @@ def only_reads(part: Part) -> bool:
     return program in _READS_IF and not expands_to_flag and _READS_IF[program](arguments)
 
 
-def rule_prefix(part: Part) -> tuple[str, ...] | None:
+def rule_prefix(part: Part, escalated: bool) -> tuple[str, ...] | None:
     """The words that "always" remembers, or None if no prefix is safe."""
     words, program = part.words, os.path.basename(part.words[0])
     if _RUNS_ANYTHING.fullmatch(program) or words[0] in part.globs:
         return None
-    length = 1 if program not in _HAS_SUBCOMMANDS else 3 if words[1:2] and words[1] in _RUNNER_WORDS else 2
+    if escalated and only_reads(part):  # a rule for `cat` outside the sandbox would open every secret
+        return (*words, END)
+    length = 1 if program not in _HAS_SUBCOMMANDS else 3 if words[1:2] and words[1] in _TAKE_A_THIRD_WORD else 2
     prefix = words[:length]
     if any(_RUNS_ANYTHING.fullmatch(os.path.basename(word)) for word in prefix[2:]):
         return None

@@ -1,5 +1,6 @@
 """What each mode allows. It is pure, and every tool call and script function passes through `judge`."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
@@ -14,6 +15,7 @@ Confinement = Literal["read-only", "workspace", "network", "none"]
 Escalation = Literal["network", "full"]
 Zone = Literal["inside", "outside", "protected", "secret"]
 Decision = Literal["allow", "ask", "refuse"]
+_MAY_FOLLOW_LINKS = {"diff": "", "rg": r"-\w*L|--follow"} | dict.fromkeys(("grep", "egrep", "fgrep"), r"-\w*R|--der")
 ESCALATION_WORDS = {None: "", "network": " with the network", "full": " outside the sandbox"}
 
 
@@ -38,6 +40,7 @@ class Command:
     shell: str = "bash"
     escalate: Escalation | None = None
     in_workspace: bool = True  # its workdir is
+    may_reach_secrets: bool = False  # by a symlink, or since they lie in the workspace
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,7 @@ def always(action: Action) -> tuple[Grant, ...]:
     """What the answer "always" would grant; nothing where it is not on offer."""
     match action:
         case Command():
-            prefixes = [commands.rule_prefix(part) for part in _parts(action)]
+            prefixes = [commands.rule_prefix(part, action.escalate is not None) for part in _parts(action)]
             rules = [Rule(prefix, action.escalate) for prefix in prefixes if prefix]
             return tuple(dict.fromkeys(rules)) if len(rules) == len(prefixes) and action.in_workspace else ()
         case Input():
@@ -150,11 +153,15 @@ def _parts(command: Command) -> list[Part]:
 def _only_reads(command: Command, now: Situation) -> bool:
     found = _parts(command)
     # With no sandbox to hide the secret folders, a command must also keep to the workspace.
-    if not now.sandboxed and not (command.in_workspace and all(map(_stays_near, found))):
+    if not now.sandboxed and (
+        command.may_reach_secrets or not command.in_workspace or not all(map(_stays_near, found))
+    ):
         return False
     return bool(found) and all(map(commands.only_reads, found))
 
 
 def _stays_near(part: Part) -> bool:
-    leaves = any(word.rpartition("=")[2].startswith(("/", "~")) or ".." in word.split("/") for word in part.words[1:])
-    return not leaves and part.words[0] != "cd" and not any(word.startswith(".") for word in part.globs)
+    program, *arguments = part.words
+    leaves = any(word.rpartition("=")[2].startswith(("/", "~")) or ".." in word.split("/") for word in arguments)
+    follows_links = program in _MAY_FOLLOW_LINKS and any(re.match(_MAY_FOLLOW_LINKS[program], w) for w in arguments)
+    return not (leaves or follows_links or program == "cd" or any(word.startswith(".") for word in part.globs))

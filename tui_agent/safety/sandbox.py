@@ -135,10 +135,11 @@ def _protections(boundary: Boundary, imports: Sequence[str], pin: bool) -> Itera
 def _hidings(boundary: Boundary) -> Iterator[Mount]:
     private(config_folder())  # only what exists can be covered
     private(state_folder())
+    (empty := boundary.logs / "empty").touch()
     sockets = [re.search(r"/[^,:;]*", os.environ.get(name, "")) for name in _SOCKET_VARIABLES[:-1]]
     named_sockets = [real(found[0]) for found in sockets if found and real(found[0]).is_socket()]
     for path in (*boundary.hidden, *named_sockets):
         if path.is_dir():
             yield path, ["--tmpfs", str(path)]
         elif path.exists():
-            yield _bind(path, False, Path(os.devnull))
+            yield _bind(path, False, empty)

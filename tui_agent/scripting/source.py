@@ -29,9 +29,13 @@ def tidy(source: str) -> str:
     if not dedented.startswith((" ", "\t")):
         return dedented
     # The lines of a string, or all but a first line that follows the tag, start further left.
+    if _parse(source.lstrip()) or not (block := _parse(f"if 1:\n{source}")):
+        return source.lstrip()
     indent = source[: len(source) - len(source.lstrip())]
-    first_only = source.lstrip()
-    return first_only if _parse(first_only) else re.sub(f"(?m)^{indent}", "", source)
+    strings = [node for node in ast.walk(block) if isinstance(node, ast.Constant | ast.JoinedStr)]
+    quoted = {number for node in strings for number in range(node.lineno + 1, (node.end_lineno or 0) + 1)}
+    lines = enumerate(source.split("\n"), 2)
+    return "\n".join(line if number in quoted else line.removeprefix(indent) for number, line in lines)
 
 
 def _parse(source: str) -> ast.Module | None:

@@ -7,12 +7,14 @@ from pyghostty import Terminal, ffi, lib
 from pyghostty.core import init_sized, read_buf
 
 _SCROLLBACK_BYTES = 10 << 20
+_BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
 _CURSOR_KEYS_MODE, _BRACKETED_PASTE_MODE = 1, 2004
 
 
 class Emulator:
-    def __init__(self, columns: int, rows: int, answer: Callable[[bytes], None]) -> None:
-        self._terminal = Terminal(columns, rows)
+    def __init__(self, columns: int, rows: int, dark: bool, answer: Callable[[bytes], None]) -> None:
+        ink, paper = (_WHITE, _BLACK) if dark else (_BLACK, _WHITE)  # programs ask, to choose their colours
+        self._terminal = Terminal(columns, rows, fg=ink, bg=paper)
         self._handle = self._terminal._t[0]
         # With both caps set, the engine is many times slower and keeps a tenth of the rows.
         lib.ghostty_terminal_set(self._handle, lib.GHOSTTY_TERMINAL_OPT_SCROLLBACK_MAX_LINES, ffi.NULL)
@@ -29,9 +31,6 @@ class Emulator:
 
     def screen_text(self) -> str:
         return str(self._terminal.text())
-
-    def all_text(self) -> str:
-        return str(self._terminal.contents())
 
     @property
     def alternate(self) -> bool:
@@ -95,8 +94,8 @@ def _background_row(first_cell: Any, columns: int) -> str:
 
     content = read(lib.GHOSTTY_CELL_DATA_CONTENT_TAG, "int")[0]
     if content == lib.GHOSTTY_CELL_CONTENT_BG_COLOR_PALETTE:
-        return f"\x1b[48;5;{read(lib.GHOSTTY_CELL_DATA_COLOR_PALETTE, 'uint8_t')[0]}m{' ' * columns}"
+        return f"\x1b[48;5;{read(lib.GHOSTTY_CELL_DATA_COLOR_PALETTE, 'uint8_t')[0]}m{' ' * columns}\x1b[0m"
     if content == lib.GHOSTTY_CELL_CONTENT_BG_COLOR_RGB:
         colour = read(lib.GHOSTTY_CELL_DATA_COLOR_RGB, "GhosttyColorRgb")
-        return f"\x1b[48;2;{colour.r};{colour.g};{colour.b}m{' ' * columns}"
+        return f"\x1b[48;2;{colour.r};{colour.g};{colour.b}m{' ' * columns}\x1b[0m"
     return ""

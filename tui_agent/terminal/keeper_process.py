@@ -10,6 +10,7 @@ import os
 import select
 import signal
 import socket
+import sys
 from collections.abc import Sequence
 
 from ptyprocess import PtyProcess
@@ -20,6 +21,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_REMEMBERED = 256
 _INHERITED_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
 
 
@@ -27,6 +29,7 @@ class _Keeper:
     def __init__(self, app: socket.socket) -> None:
         self._app = app
         self._ids: dict[int, int] = {}  # by pid
+        self._ended: dict[int, int] = {}  # likewise, of those whose session may have outlived them
         self._doomed: dict[int, set[int]] = {}  # by id: who was asked to stop, and may since have been orphaned
 
     def handle(self, request: "dict[str, Any]") -> None:
@@ -39,6 +42,7 @@ class _Keeper:
             self._send({"id": request["id"], "error": str(error)})
             return
         self._ids[pid] = request["id"]
+        self._ended.pop(pid, None)
         self._send({"id": request["id"], "descriptors": len(descriptors)}, descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
@@ -46,7 +50,10 @@ class _Keeper:
     def report_exits(self) -> None:
         for pid, code in family.reap():
             if pid in self._ids:
-                self._send({"id": self._ids.pop(pid), "exit": code})
+                self._ended[pid] = self._ids.pop(pid)
+                self._send({"id": self._ended[pid], "exit": code})
+        while len(self._ended) > _REMEMBERED:
+            del self._ended[next(iter(self._ended))]
 
     def kill_all(self) -> None:
         family.signal_all((-pid for pid in self._ids), signal.SIGKILL)
@@ -57,7 +64,9 @@ class _Keeper:
         if number == signal.SIGINT:
             family.signal_all((-pid for pid in leaders), number)
             return
-        targets = self._doomed.pop(child_id, set()).union(*map(_whole_session, leaders))
+        former = [pid for pid, known in self._ended.items() if known == child_id]
+        targets = self._doomed.pop(child_id, set()).union(*map(_whole_session, leaders + former))
+        targets = targets or {-pid for pid in leaders}  # without /proc, the process group must do
         family.signal_all(targets, number)
         if number != signal.SIGKILL:
             self._doomed[child_id] = targets
@@ -69,18 +78,21 @@ class _Keeper:
 
 
 def _whole_session(leader: int) -> set[int]:
-    """The leader's descendants, and the orphans that are still in its session; else its process group."""
+    """The leader's descendants, and the orphans that are still in its session."""
     found: set[int] = set()
     for pid in family.children(os.getpid()):
         with contextlib.suppress(OSError):
             if pid == leader or os.getsid(pid) == leader:
                 found.update([pid], family.descendants(pid))
-    return found or {-leader}
+    return found
 
 
 def _default_signals() -> None:
     for number in _INHERITED_IGNORES:
         signal.signal(number, signal.SIG_DFL)
+    # A shell's exit hangs up on what it put in the background, often before `nohup` could run. We end those later.
+    if sys.platform == "linux":
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
 
 def _spawn_terminal(request: "dict[str, Any]") -> tuple[int, list[int]]:

@@ -52,6 +52,7 @@ class SessionManager:
         self.changed: Signal[Session] = Signal()
         self.user_present = False
         self.size = (MIN_COLUMNS, 40)
+        self.dark = True
         self._workspace = Path(workspace).resolve()
         self._folder = None if _logs else RunFolder()
         self._logs = self._folder.logs if self._folder else Path(_logs or "")
@@ -117,6 +118,7 @@ class SessionManager:
         elif not _scripted:  # a script's polls cost no tokens
             seconds = poll_seconds(session, seconds)
         window = Window(seconds, wait_for, poll=not chars, user_present=self.user_present)
+        window.typed = chars
         return await self._watch(session, window, began, max_output_tokens, _scripted, data)
 
     async def kill_session(self, session_id: int, *, max_output_tokens: int = 10_000) -> ExecResult:
@@ -147,6 +149,7 @@ class SessionManager:
             self._starting -= 1
         number = next(self._ids)
         session = Session(number, label, launch.origin, child, size, self._logs / f"session-{number}.log")
+        session.screen.dark = self.dark
         self.sessions[number] = session
         session.changed.subscribe(self.changed.emit)
         self._forget_old()

@@ -131,4 +131,4 @@ class Output:
             return
         self._skipped += len(data)
         if len(self._errors) < RESCUE_LIMIT:
-            self._errors += error_lines(data.decode(errors="replace"), line)
+            self._errors += error_lines(data.decode(errors="replace"), line, self._errors)

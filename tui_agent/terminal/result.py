@@ -1,5 +1,6 @@
 """What a call on a session answers."""
 
+import asyncio
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -71,12 +72,14 @@ async def collect(session: Session, budget: int, wall_time: float, notes: list[s
     code = -1 if session.state == "lost" else session.exit_code
     notes = [*notes, *user_notes(session), *_state_notes(session, user_present)]
     lines, screen = session.screen.for_model(unread.tail if unread.skipped else unread.head)
-    if screen is None:
-        unread = replace(unread, tail=lines) if unread.skipped else replace(unread, head=lines)
-    else:
+    if screen is not None:
         notes.append("full-screen program: this is its current screen")
-        before = readable(lines).strip("\n")
-        unread = replace(unread, head=(f"{before}\n{screen}" if before else screen).encode(), skipped=0)
+        before = await asyncio.to_thread(readable, lines) if lines else ""
+        lines = "\n".join(filter(None, (before.strip("\n"), screen))).encode()
+    # A program that has only ever redrawn its screen needs no head, however much it printed.
+    only_screen = screen is not None and session.screen.alternate
+    is_flood = unread.skipped and not only_screen
+    unread = replace(unread, tail=lines) if is_flood else replace(unread, head=lines, skipped=0)
     cut = await unread.cut(budget, partial(readable, columns=session.screen.columns))
     log_path, log_notes = cite(session.output.log, cut)
     session_id = session.id if live else None

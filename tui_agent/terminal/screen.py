@@ -8,15 +8,13 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from tui_agent.terminal.lines import readable
-
 if TYPE_CHECKING:
     from tui_agent.terminal.emulator import Emulator
 
 _BACKLOG_LIMIT = 1 << 20
 _ENTER_ALTERNATE = rb"\x1b\[\?(?:1049|1047|47)h"
 _LEAVE_ALTERNATE = rb"\x1b\[\?(?:1049|1047|47)l"
-_QUERY = rb"\x1b\[(?:[>=]?0?c|\??[56]n|>0?q|\?\d+\$p)"
+_QUERY = rb"\x1b\[(?:[>=]?0?c|\??[56]n|>0?q|\?\d+\$p)|\x1b\]1[01];\?"
 _NEEDS_TERMINAL = re.compile(b"|".join((_ENTER_ALTERNATE, _QUERY, rb"\x1b\[[\d;]*[Hfd]")))
 _SWITCH = re.compile(rb"(%b)|%b" % (_ENTER_ALTERNATE, _LEAVE_ALTERNATE))
 # Neither `clear` nor a status line drawn between saving and restoring the cursor makes a full-screen program.
@@ -26,12 +24,13 @@ _ABSOLUTE_MOVE = re.compile(rb"(?<!\x1b7)(?<!\x1b\[[23]J)\x1b\[[\d;]*[Hfd](?!\x1
 class Screen:
     def __init__(self, columns: int, rows: int, answer: Callable[[bytes], None]) -> None:
         self.columns, self.rows = columns, rows
+        self.dark = True
         self.emulator: Emulator | None = None
         self._answer = answer
         self._backlog = bytearray()
         self._waking: asyncio.Task[Emulator] | None = None
         self._was_alternate = False
-        self._lines_left = 0
+        self._lines_left = self._scrollback_rows = 0
 
     def feed(self, data: bytes) -> None:
         self._note_placing(data)
@@ -81,7 +80,7 @@ class Screen:
 
     async def _start_emulator(self) -> Emulator:
         module = await asyncio.to_thread(importlib.import_module, "tui_agent.terminal.emulator")
-        emulator: Emulator = module.Emulator(self.columns, self.rows, self._answer)
+        emulator: Emulator = module.Emulator(self.columns, self.rows, self.dark, self._answer)
         emulator.feed(bytes(self._backlog))
         self.emulator, self._backlog = emulator, bytearray()
         return emulator
@@ -94,12 +93,13 @@ class Screen:
         self._was_alternate = self.emulator.alternate
         if self.emulator.alternate:
             return lines, self.emulator.screen_text()
-        moves = list(_ABSOLUTE_MOVE.finditer(lines))
-        if not moves or lines.count(b"\n", moves[-1].end()) >= self.rows:
+        earlier_rows, self._scrollback_rows = self._scrollback_rows, self.emulator.scrollback_rows
+        runs = _ABSOLUTE_MOVE.split(lines)
+        if len(runs) == 1 or runs[-1].count(b"\n") >= self.rows:
             return lines, None
-        before = lines[: moves[0].start()]
-        scrolled_away = readable(before).count("\n") >= self.rows
-        return before if scrolled_away else b"", self.emulator.screen_text()
+        # Lines that scrolled off the top are not on the screen, so they are read as lines.
+        scrolled = self._scrollback_rows > earlier_rows or any(run.count(b"\n") >= self.rows for run in runs)
+        return b"\n".join(runs[:-1]) if scrolled else b"", self.emulator.screen_text()
 
 
 def _outside_alternate(data: bytes, inside: bool) -> bytes:

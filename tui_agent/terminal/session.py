@@ -21,6 +21,7 @@ _QUIET_ON_TERMINAL = 0.02
 _QUIET_AT_PROMPT = 0.3
 _QUIET_WITHOUT_PROMPT = 3.0
 _SLOWEST_LOOK = 2.0
+_NO_PROMPT_ENDS = (b"\n", b"...", "…".encode())
 
 
 @dataclass(frozen=True)
@@ -87,8 +88,8 @@ class Session:
         self.send(CTRL_C)
 
     async def kill(self) -> None:
-        if self.live:
-            await self._child.kill()
+        """Also what an ended command left in the background."""
+        await self._child.kill()
 
     async def wait_for_exit(self, seconds: float) -> None:
         await asyncio.wait([self._child.exited], timeout=seconds)
@@ -113,7 +114,7 @@ class Session:
     def _receive(self, data: bytes) -> None:
         self.output.add(data)
         self.screen.feed(data)
-        self._at_prompt = not data.endswith(b"\n")
+        self._at_prompt = not data.rstrip(b" ").endswith(_NO_PROMPT_ENDS)
         self._note_activity(line_ended=True)
         self.printed.emit(data)
 

@@ -18,8 +18,10 @@ _MOST_DESCRIPTORS = 1024
 LONGEST_PAUSE = 1.1
 _SYSCALLS = {
     "x86_64": {0: "read", 19: "read", 23: "select", 270: "pselect", 7: "poll", 271: "ppoll"}
-    | dict.fromkeys((232, 281, 441), "epoll"),
-    "aarch64": {63: "read", 65: "read", 72: "pselect", 73: "ppoll", 22: "epoll", 441: "epoll"},
+    | dict.fromkeys((232, 281, 441), "epoll")
+    | dict.fromkeys((35, 230), "sleep"),
+    "aarch64": {63: "read", 65: "read", 72: "pselect", 73: "ppoll", 22: "epoll", 441: "epoll"}
+    | dict.fromkeys((101, 115), "sleep"),
 }.get(os.uname().machine if sys.platform == "linux" else "", {})
 
 
@@ -39,7 +41,7 @@ def wait_state(master: int) -> Wait:
     except OSError:
         return Wait.NO
     devices = (os.makedev(_PTS_MAJOR, number), os.makedev(*_DEV_TTY))
-    found = Wait.NO
+    found, has_timer = Wait.NO, False
     for pid in (leader, *family.descendants(leader)):
         try:
             if os.getpgid(pid) != group:
@@ -48,12 +50,15 @@ def wait_state(master: int) -> Wait:
                 call = Path(f"/proc/{pid}/task/{thread}/syscall").read_text().split()
                 if call[0] == "running":
                     return Wait.NO
-                found = max(found, _thread_state(pid, call, devices))
+                if _SYSCALLS.get(int(call[0])) == "sleep":
+                    has_timer = True
+                else:
+                    found = max(found, _thread_state(pid, call, devices))
         except PermissionError:
             found = max(found, Wait.UNKNOWN)
         except (OSError, IndexError, struct.error):  # it ended while we looked
             continue
-    return found
+    return min(found, Wait.AMONG_OTHERS) if has_timer else found
 
 
 def _ioctl(descriptor: int, request: int) -> int:

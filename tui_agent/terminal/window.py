@@ -25,6 +25,7 @@ def poll_seconds(session: Session, asked: float) -> float:
 class Window:
     def __init__(self, seconds: float, wait_for: str | None, *, poll: bool, user_present: bool) -> None:
         self.notes: list[str] = []
+        self.typed = ""
         self._seconds = min(max(seconds, 0), LONGEST_SECONDS)
         self._pattern = _compile(wait_for) if wait_for else None
         self._poll = poll
@@ -84,12 +85,22 @@ class Window:
             return
         self._recent = self._recent[-_MATCH_OVERLAP:] + data
         try:
-            self._matched = bool(self._pattern.search(without_codes(self._recent), timeout=_MATCH_SECONDS))
+            text = _without_echo(without_codes(self._recent), self.typed)
+            self._matched = bool(self._pattern.search(text, timeout=_MATCH_SECONDS))
         except TimeoutError:
             self._pattern = None
             self.end("wait_for takes too long to match; use a simpler expression")
         if self._matched:
             self._woken.set()
+
+
+def _without_echo(text: str, typed: str) -> str:
+    """`make && echo done` must not end a wait for "done" as it is typed. A lone word may be the answer itself."""
+    for line in typed[:_MATCH_OVERLAP].splitlines():
+        if " " in line.strip():
+            arriving = next((n for n in range(len(line), 1, -1) if text.endswith(line[:n])), 0)
+            text = text.replace(line, "", 1) if line in text else text[: len(text) - arriving]
+    return text
 
 
 def _compile(pattern: str) -> Any:

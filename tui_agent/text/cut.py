@@ -1,5 +1,6 @@
 """Cuts text to a token budget: the head, the tail, and the lines between that look like errors."""
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from tui_agent.text import tokens
 BYTES_PER_TOKEN = 8
 RESCUE_LIMIT = 100
 _RESCUED_WIDTH = 300
+_MOST_CANDIDATES = 500  # for each clue, so that a flood of them stays cheap
 _EXACT_COUNT_LIMIT = 1 << 20
 
 # Plain substring searches find candidates many times faster than the expression would.
@@ -38,18 +40,18 @@ class Cut:
     original_tokens: int | None = None  # set only when something was removed
 
 
-def error_lines(text: str, first_line: int) -> list[NumberedLine]:
-    """The first lines of `text` that look like errors, with their numbers."""
+def error_lines(text: str, first_line: int, known: Sequence[NumberedLine] = ()) -> list[NumberedLine]:
+    """The first lines of `text` that look like errors, with their numbers. A repeat does not count."""
     found: list[NumberedLine] = []
-    number, counted = first_line, 0
-    for start in sorted({start for clue in _CLUES for start in _line_starts(text, clue)}):
+    seen, number, counted = {line for _, line in known}, first_line, 0
+    starts = {start for clue in _CLUES for start in itertools.islice(_line_starts(text, clue), _MOST_CANDIDATES)}
+    for start in sorted(starts):
         line = _COLOUR.sub("", text[start : start + 4 * _RESCUED_WIDTH].partition("\n")[0]).rstrip("\r")
-        if _ERROR.search(line):
+        if line[:_RESCUED_WIDTH] not in seen and _ERROR.search(line) and len(found) < RESCUE_LIMIT:
             number += text.count("\n", counted, start)
             counted = start
             found.append((number, line[:_RESCUED_WIDTH]))
-            if len(found) == RESCUE_LIMIT:
-                break
+        seen.add(line[:_RESCUED_WIDTH])
     return found
 
 

@@ -99,8 +99,9 @@ class AgentApp(App[str], inherit_bindings=False):
         panes, block = self.place.panes, chosen.block
         if block.script:
             panes.scripts.select(block.script)
-        elif block.session in panes.sessions.sessions and block.session:
-            panes.sessions.choose(block.session)
+        for session in panes.sessions.sessions:
+            if session.id == block.session_id:
+                panes.sessions.choose(session)
         self.place.refresh()
 
     def _take(self, event: events.Event) -> bool:

@@ -103,13 +103,15 @@ class CallBlock(Block):
     def __init__(self, call: ToolCall, gap: bool, unfolded: bool) -> None:
         self.call, self.gap, self.unfolded = call, gap, unfolded
         self.result: ToolResult | None = None
-        self.session: Session | None = None
+        self.session: Session | None = None  # only while it runs, so that old sessions can be let go
+        self.session_id: int | None = None
         self.script: Script | None = None
         self.written = 0  # characters, while its arguments stream
         self._glimpse = False
 
     def finish(self, result: ToolResult) -> None:
         self.result, self.source = result, f"{self.subject}\n{result.text}"
+        self.session = None
         self._glimpse = result.failed and not self.unfolded
         self.unfolded = self.unfolded or result.failed
         self.invalidate()

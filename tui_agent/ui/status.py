@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from tui_agent.agent.agent import Agent
 from tui_agent.agent.compaction import context_tokens
@@ -19,38 +19,38 @@ _QUEUE_ROWS = 3
 
 
 class Status:
-    """Follows the agent's events, and words the state. `clock` can be stopped for a screenshot."""
+    """Follows the agent's events, and words the state."""
 
-    def __init__(self, keys: Mapping[str, str], clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, keys: Mapping[str, str]) -> None:
         self.branch = ""
-        self._keys, self._clock = keys, clock
+        self._keys = keys
         self._doing = "Waiting for the model"
-        self._since = self._turn_began = clock()
+        self._since = self._turn_began = time.monotonic()
         self._retry_at = self._flash_until = 0.0
         self._flash = ""
 
     @property
     def turn_seconds(self) -> float:
-        return self._clock() - self._turn_began
+        return time.monotonic() - self._turn_began
 
     @property
     def flashing(self) -> bool:
-        return self._clock() < self._flash_until
+        return time.monotonic() < self._flash_until
 
     def begin_turn(self) -> None:
-        self._turn_began = self._since = self._clock()
+        self._turn_began = self._since = time.monotonic()
         self._doing, self._retry_at = "Starting", 0
 
     def flash(self, text: str) -> None:
-        self._flash, self._flash_until = text, self._clock() + _FLASH_SECONDS
+        self._flash, self._flash_until = text, time.monotonic() + _FLASH_SECONDS
 
     def follow(self, event: events.Event) -> bool:
         """True if the words have changed."""
         doing = _doing(event) or self._doing
         if doing == self._doing:
             return False
-        self._doing, self._since = doing, self._clock()
-        self._retry_at = self._clock() + event.delay if isinstance(event, events.Retry) else 0
+        self._doing, self._since = doing, time.monotonic()
+        self._retry_at = time.monotonic() + event.delay if isinstance(event, events.Retry) else 0
         return True
 
     def key(self, action: str) -> str:
@@ -104,8 +104,8 @@ class Status:
         if not agent.busy:
             awaited = [str(session.id) for session in agent.bench.sessions.live if session.notify]
             return [(f"Goes on when session {', '.join(awaited)} exits", palette.muted)] if awaited else []
-        wait = self._retry_at - self._clock()
-        clock = f"again in {duration(wait + 1)}" if wait > 0 else duration(self._clock() - self._since)
+        wait = self._retry_at - time.monotonic()
+        clock = f"again in {duration(wait + 1)}" if wait > 0 else duration(time.monotonic() - self._since)
         total = f" · turn {duration(self.turn_seconds)}" if self._since - self._turn_began >= 1 else ""
         timing = (f" · {clock}{total} · {self.key('interrupt')} interrupts", palette.muted)
         if self._retry_at:  # the reason is long, so it comes last

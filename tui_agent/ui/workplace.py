@@ -162,10 +162,15 @@ class Workplace:
         (self._clock.resume if agent.busy or agent.bench.sessions.live or status.flashing else self._clock.pause)()
 
     def _tick(self) -> None:
-        for block in self._transcript.open_calls.values():
-            block.invalidate()
+        self._link_sessions()
         self.panes.sessions.tick()
         self.refresh()
+
+    def _link_sessions(self) -> None:
+        for call_id, session in self.desk.agent.toolbox.session_of.items():
+            if block := self._transcript.open_calls.get(call_id):
+                block.session, block.session_id = session, session.id
+                block.invalidate()
 
     def _pause_needed(self) -> float | None:
         if self.panes.sessions.typing_in or len(self._app.screen_stack) > 1:
@@ -199,10 +204,7 @@ class Workplace:
         self.panes.conversation.view.update()
 
     def _on_session(self, session: Session) -> None:
-        for call_id, running in self.desk.agent.toolbox.session_of.items():
-            if block := self._transcript.open_calls.get(call_id):
-                block.session = running
-                block.invalidate()
+        self._link_sessions()
         if session.state != "password":
             self._asking_for_password.discard(session.id)
         elif session.id not in self._asking_for_password and not session.user_typing:

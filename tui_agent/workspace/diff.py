@@ -1,15 +1,19 @@
 """Unified diffs of file changes."""
 
 import difflib
+import itertools
+import os
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec import Struct
 
 from tui_agent.workspace.files import split_lines
+from tui_agent.workspace.git import git
 
 LARGEST_DIFFED = 2 << 20
-_CONTEXT = 3
-_MOST_COMPARED = 20_000  # lines; difflib is quadratic at worst
+_MOST_FOR_DIFFLIB = 1000  # lines; it is quadratic at worst, but spares a small edit the start of a process
 
 
 class FileDiff(Struct, frozen=True):
@@ -39,35 +43,21 @@ def file_diff(path: str, before: bytes | None, after: bytes | None) -> FileDiff:
     sides = (before or b"", after or b"")
     if any(len(side) > LARGEST_DIFFED or b"\0" in side for side in sides):
         return FileDiff(path, action, "(binary, or too large to compare)\n")
-    rows = _hunks(*(split_lines(side.decode(errors="replace")) for side in sides))
+    small = sum(side.count(b"\n") for side in sides) <= _MOST_FOR_DIFFLIB
+    rows = _by_difflib(*sides) if small else _by_git(*sides)
     text = "".join(row if row.endswith("\n") else row + "\n\\ No newline at end of file\n" for row in rows)
     added, removed = (sum(row.startswith(mark) for row in rows) for mark in "+-")
     return FileDiff(path, action, text.replace("\r\n", "\n"), added, removed)
 
 
-def _shared_length(old: list[str], new: list[str]) -> int:
-    shared = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
-    return max(shared - _CONTEXT, 0)
+def _by_difflib(before: bytes, after: bytes) -> list[str]:
+    return list(difflib.unified_diff(*(split_lines(side.decode(errors="replace")) for side in (before, after))))[2:]
 
 
-def _hunks(old: list[str], new: list[str]) -> list[str]:
-    skipped = _shared_length(old, new)
-    old, new = old[skipped:], new[skipped:]
-    if trailing := _shared_length(old[::-1], new[::-1]):
-        old, new = old[:-trailing], new[:-trailing]
-    rows = []
-    for group in _groups(old, new):
-        spans = (group[0][1], group[-1][2]), (group[0][3], group[-1][4])
-        left, right = (f"{skipped + start + (end > start)},{end - start}" for start, end in spans)
-        rows.append(f"@@ -{left} +{right} @@\n")
-        for kind, old_start, old_end, new_start, new_end in group:
-            rows += [(" " if kind == "equal" else "-") + line for line in old[old_start:old_end]]
-            rows += [] if kind == "equal" else ["+" + line for line in new[new_start:new_end]]
-    return rows
-
-
-def _groups(old: list[str], new: list[str]) -> list[list[tuple[str, int, int, int, int]]]:
-    if min(len(old), len(new)) > _MOST_COMPARED:
-        return [[("replace", 0, len(old), 0, len(new))]]
-    matcher = difflib.SequenceMatcher(None, old, new)
-    return [list(group) for group in matcher.get_grouped_opcodes(_CONTEXT)]
+def _by_git(before: bytes, after: bytes) -> list[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "a").write_bytes(before)
+        Path(folder, "b").write_bytes(after)
+        isolated = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+        output = git(Path(folder), "diff", "--no-index", "--text", "a", "b", env=isolated, worst_code=1)
+    return list(itertools.dropwhile(lambda row: row[:2] != "@@", split_lines(output.decode(errors="replace"))))

@@ -1,6 +1,7 @@
 """Works out an edit's new text. Nothing outside the matched span changes, nor any line in it that stays the same."""
 
 import difflib
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -13,7 +14,7 @@ BOM = "\ufeff"
 _ALIKE = ("'‘’‚‛", '"“”„‟', "-‐‑‒–—−", " \u00a0\u2007\u202f")
 _PLAIN = str.maketrans({odd: group[0] for group in _ALIKE for odd in group[1:]})
 _CLASSES = {member: f"[{re.escape(group)}]" for group in _ALIKE for member in group}
-_CLASSES["\ufffd"] = "[\ufffd\udc80-\udcff]"
+_ODD = _CLASSES["\ufffd"] = "[\ufffd\udc80-\udcff]"
 
 
 def loosely(line: str) -> str:
@@ -65,21 +66,43 @@ def _overlapping_starts(pattern: re.Pattern[str], text: str) -> list[int]:
 
 
 def _rewritten(match: re.Match[str], old: str, new: str) -> str:
-    end = line_end(match.string, match.start())
+    return _keeping_lines(match[0], old, new, line_end(match.string, match.start()))
+
+
+def _keeping_lines(found: str, old: str, new: str, end: str) -> str:
+    """`new`, but where a line is the same as in `old`, with the bytes that `found` has for it."""
     old_lines, new_lines = (split_lines(part.replace("\r\n", "\n")) for part in (old, new))
-    found = split_lines(match[0])
-    fresh = [line.replace("\n", end) for line in new_lines]
-    if len(found) == len(old_lines):
-        for at_old, at_new, size in difflib.SequenceMatcher(None, old_lines, new_lines).get_matching_blocks():
-            fresh[at_new : at_new + size] = found[at_old : at_old + size]
-    return "".join(fresh)
+    found_lines, fresh = split_lines(found), [line.replace("\n", end) for line in new_lines]
+    if len(found_lines) != len(old_lines):
+        return with_odd_bytes(found, "".join(fresh))
+    parts = []
+    for kind, start, stop, new_start, new_stop in difflib.SequenceMatcher(None, old_lines, new_lines).get_opcodes():
+        kept = "".join(found_lines[start:stop])
+        parts.append(kept if kind == "equal" else with_odd_bytes(kept, "".join(fresh[new_start:new_stop])))
+    return "".join(parts)
+
+
+def with_odd_bytes(replaced: str, fresh: str) -> str:
+    """A model sees a byte that is not UTF-8 as U+FFFD. Where it writes that back, it means the byte."""
+    odd = re.findall(_ODD, replaced)
+    if "\ufffd" not in fresh or set(odd) <= {"\ufffd"}:
+        return fresh
+    if fresh.count("\ufffd") != len(odd):
+        raise ToolError("These lines hold bytes that are not UTF-8, which would be lost. Edit around them.")
+    return "".join(itertools.chain(*zip(fresh.split("\ufffd"), [*odd, ""], strict=True)))
 
 
 def in_style_of(existing: str, content: str) -> str:
-    """`content` with the byte-order mark and the line ends of the file that it replaces."""
-    if "\r\n" not in content and existing.count("\r\n") * 2 > existing.count("\n"):
-        content = content.replace("\n", "\r\n")
-    return BOM + content if existing.startswith(BOM) and not content.startswith(BOM) else content
+    """`content` with the byte-order mark, the line ends and the odd bytes of the file that it replaces."""
+    mark, existing = BOM * existing.startswith(BOM), existing.removeprefix(BOM)
+    content = content.removeprefix(mark)
+    crlf_lines, lines = existing.count("\r\n"), existing.count("\n")
+    end = "\r\n" if crlf_lines * 2 > lines else "\n"
+    if "\r\n" in content:  # the caller spelled the line ends out, and means them
+        return mark + content
+    if 0 < crlf_lines < lines or encodable(existing) != existing:
+        return mark + _keeping_lines(existing, encodable(existing), content, end)
+    return mark + content.replace("\n", end)
 
 
 def nearest(text: str, wanted: str) -> str:

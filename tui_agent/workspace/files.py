@@ -59,7 +59,7 @@ def read_whole(path: Path) -> bytes:
 
 def read_if_there(path: Path) -> bytes | None:
     try:
-        return read_whole(path)
+        return os.fsencode(f"-> {os.readlink(path)}\n") if path.is_symlink() else read_whole(path)
     except FileNotFoundError:
         return None
 

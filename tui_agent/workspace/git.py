@@ -27,14 +27,16 @@ def git_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | dict(extra or {})
 
 
-def git(folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+def git(
+    folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None, worst_code: int = 0
+) -> bytes:
     try:
         done = subprocess.run(
             git_command(*arguments), cwd=folder, input=stdin, env=git_environment(env), capture_output=True
         )
     except OSError as error:
         raise ToolError(f"Cannot run git in {folder} ({error.strerror}). Check that git is installed.") from error
-    if done.returncode:
+    if not 0 <= done.returncode <= worst_code:
         raise ToolError(f"git failed: {done.stderr.decode(errors='replace').strip()[:500]}")
     return done.stdout
 

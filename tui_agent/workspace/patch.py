@@ -7,16 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tui_agent.errors import ToolError
-from tui_agent.workspace.edit import BOM, line_end, loosely, nearest
+from tui_agent.workspace.edit import BOM, line_end, loosely, nearest, with_odd_bytes
 from tui_agent.workspace.files import Change, decode, encode, read_if_there, split_lines
 
 _HEADER = re.compile(r"\*\*\* (Add|Update|Delete) File: (.+)")
 _ENVELOPE = re.compile(r"^\s*\*\*\* Begin Patch[ \t]*\n(.*)^\*\*\* End Patch", re.DOTALL | re.MULTILINE)
-_LIKENESSES: tuple[Callable[[str], str], ...] = (
-    lambda line: line.rstrip("\r\n"),
-    loosely,
-    lambda s: loosely(s).strip(),
-)
+_LINE_NUMBERS = re.compile(r"@@ -\d+(,\d+)? \+\d+(,\d+)? @@.*")
 
 
 @dataclass
@@ -24,6 +20,7 @@ class Hunk:
     anchors: list[str] = field(default_factory=list)
     lines: list[tuple[str, str]] = field(default_factory=list)  # a mark (space, + or -), and the text
     at_end: bool = False
+    numbered: bool = False  # as in a unified diff, whose numbers we do not trust
 
 
 @dataclass
@@ -59,7 +56,8 @@ def _add_line(file: FilePatch, line: str) -> None:
         file.hunks.append(Hunk())
     hunk = file.hunks[-1]
     if line.startswith("@@"):
-        anchor = re.sub(r"^@@( -\d+(,\d+)? \+\d+(,\d+)? @@.*)?", "", line).strip()
+        hunk.numbered = bool(_LINE_NUMBERS.fullmatch(line))
+        anchor = "" if hunk.numbered else line[2:].strip()
         hunk.anchors += [anchor] if anchor else []
     elif line.rstrip() == "*** End of File":
         hunk.at_end = True
@@ -82,6 +80,8 @@ def plan(files: list[FilePatch], locate: Callable[[str, bool], Path]) -> list[Ch
 
     for file in files:
         path = locate(file.path, file.action != "Delete" and not file.move_to)
+        if file.move_to and path.is_symlink():
+            raise ToolError(f"{file.path} is a symlink. Move it with a command.")
         content = current(path)
         if (content is None) != (file.action == "Add"):
             problem = "does not exist" if content is None else "exists already; update it instead"
@@ -113,42 +113,43 @@ def _apply(hunk: Hunk, lines: list[str], position: int, file: FilePatch) -> int:
     while steps and steps[-1][0] == "":  # a blank line that only separates
         steps.pop()
     for anchor in hunk.anchors:
-        position = _find_anchor(anchor, lines, position, file.path) + 1
+        position = _after_anchor(anchor, lines, position, file.path)
     old = [text for mark, text in steps if mark != "+"]
-    if old:  # models often repeat the anchor as the hunk's first line
-        start = _find(old, lines, position - bool(hunk.anchors) if position else None, hunk.at_end, file.path)
-    else:
-        start = position if hunk.anchors else len(lines)
+    if hunk.numbered and lines and not old:
+        raise ToolError(f"A hunk for {file.path} has only line numbers to place it. Add a line of context.")
+    start = _find(old, lines, position, hunk, file.path) if old else position if hunk.anchors else len(lines)
     end = line_end(lines[min(start, len(lines) - 1)]) if lines else "\n"
     found = iter(lines[start : start + len(old)])
     rewritten = [(mark, text + end if mark == "+" or file.action == "Add" else next(found)) for mark, text in steps]
-    fresh = [line for mark, line in rewritten if mark != "-"]
+    removed, added = ("".join(line for each, line in rewritten if each == mark) for mark in "-+")
+    restored = iter(split_lines(with_odd_bytes(removed, added)))
+    fresh = [next(restored) if mark == "+" else line for mark, line in rewritten if mark != "-"]
     lines[start : start + len(old)] = fresh
     return start + len(fresh)
 
 
-def _find_anchor(anchor: str, lines: list[str], position: int, name: str) -> int:
-    wanted, plain = loosely(anchor), [loosely(line).strip() for line in lines[position:]]
-    hits = [at for at, line in enumerate(plain) if line == wanted] or [
-        at for at, line in enumerate(plain) if line.startswith(wanted)
-    ]
+def _after_anchor(anchor: str, lines: list[str], position: int, name: str) -> int:
+    """An anchor may be the start of its line, and may name a class that an earlier hunk is already in."""
+    begins = re.compile(re.escape(loosely(anchor)) + r"(?:(?<!\w)|(?!\w))")
+    plain = [loosely(line).strip() for line in lines]
+    hits = [at for at, line in enumerate(plain) if line == loosely(anchor)]
+    hits = hits or [at for at, line in enumerate(plain) if begins.match(line)]
     if not hits:
-        raise ToolError(
-            f"The anchor {anchor!r} is not in {name}. No file was changed.{nearest(''.join(lines), anchor)}"
-        )
-    return position + hits[0]
+        similar = nearest("".join(lines), anchor)
+        raise ToolError(f"The anchor {anchor!r} is not in {name}. No file was changed.{similar}")
+    return next((at + 1 for at in hits if at >= position), position)
 
 
-def _find(old: list[str], lines: list[str], position: int | None, at_end: bool, name: str) -> int:
-    """The first match after an anchor or an earlier hunk; with neither, the only match."""
-    for likeness in _LIKENESSES:
-        wanted, have = list(map(likeness, old)), list(map(likeness, lines))
-        last = len(have) - len(wanted)
-        starts = range(max(last if at_end else position or 0, 0), last + 1)
-        hits = [at for at in starts if have[at] == wanted[0] and have[at : at + len(wanted)] == wanted]
-        if len(hits) > 1 and position is None:
-            numbers = ", ".join(str(at + 1) for at in hits[:20])
-            raise ToolError(f"A hunk matches {name} at lines {numbers}. Add context or an @@ anchor.")
-        if hits:
-            return hits[0]
-    raise ToolError(f"A hunk does not match {name}. No file was changed.{nearest(''.join(lines), chr(10).join(old))}")
+def _find(old: list[str], lines: list[str], position: int, hunk: Hunk, name: str) -> int:
+    """The first match after an anchor; with none, the only match after the hunk before."""
+    wanted, have = list(map(loosely, old)), list(map(loosely, lines))
+    last = len(have) - len(wanted)
+    first = last if hunk.at_end else position - bool(hunk.anchors)  # models often repeat the anchor as context
+    hits = [at for at in range(max(first, 0), last + 1) if have[at] == wanted[0] and have[at : at + len(old)] == wanted]
+    if not hits:
+        similar = nearest("".join(lines), "\n".join(old))
+        raise ToolError(f"A hunk does not match {name}. No file was changed.{similar}")
+    if len(hits) > 1 and not hunk.anchors:
+        numbers = ", ".join(str(at + 1) for at in hits[:20])
+        raise ToolError(f"A hunk matches {name} at lines {numbers}. Add context or an @@ anchor.")
+    return hits[0]

@@ -12,7 +12,7 @@ from typing import BinaryIO
 from tui_agent.errors import ToolError
 from tui_agent.loop.messages import Image
 from tui_agent.text.cut import BYTES_PER_TOKEN, prefix
-from tui_agent.text.visible import plural
+from tui_agent.text.visible import encodable, plural
 from tui_agent.workspace.files import LARGEST_FILE, decode, read_whole, regular_size
 
 LARGEST_IMAGE = 3_750_000  # 5 MB in base64, the lowest limit among the providers
@@ -71,7 +71,7 @@ def read_exact(path: Path, offset: int, limit: int | None) -> str:
 def _folder(path: Path, budget: int) -> Page:
     with os.scandir(path) as entries:
         names = sorted(entry.name + "/" * entry.is_dir() for entry in itertools.islice(entries, 10_000))
-    whole = "".join(f"{name}\n" for name in names).encode(errors="replace").decode()
+    whole = encodable("".join(f"{name}\n" for name in names))
     listing = prefix(whole, budget - 30)
     return Page(f"This is a folder. It holds:\n{listing or 'nothing'}{'…' * (listing != whole)}", "folder")
 
@@ -96,7 +96,7 @@ def _skip_lines(file: BinaryIO, count: int) -> None:
 
 def _short_lines(file: BinaryIO) -> Iterator[str]:
     while line := file.readline(_LONGEST_LINE):
-        text = line.decode(errors="replace").removesuffix("\n").removesuffix("\r")
+        text = encodable(decode(line)).removesuffix("\n").removesuffix("\r")
         if len(line) == _LONGEST_LINE and not line.endswith(b"\n"):
             _skip_lines(file, 1)
             text += "… [the line goes on; a script can read all of it]"

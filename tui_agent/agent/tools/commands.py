@@ -1,6 +1,7 @@
 """The exec tools, behind the gate."""
 
 import asyncio
+import glob
 import json
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,11 +10,13 @@ from tui_agent.agent.gate import Question
 from tui_agent.agent.tools.definitions import ExecCommand, KillSession, WriteStdin
 from tui_agent.agent.workbench import Workbench
 from tui_agent.errors import ToolError
-from tui_agent.safety import policy, sandbox
+from tui_agent.safety import policy, sandbox, shell
+from tui_agent.safety.boundary import real, within
 from tui_agent.terminal.manager import Launch
 from tui_agent.terminal.result import ExecResult, collect
 from tui_agent.terminal.session import Origin, Session
 
+_RENEWED = "a new sandbox protects the new repository, with a new loopback: restart any server that you need to reach"
 _LONGEST_COMMAND = 130_000  # the kernel's limit for one argument is 131,072 bytes
 
 
@@ -52,7 +55,7 @@ class CommandTools:
             if scripted or not mine:
                 raise
             return await self._interrupted(mine[0], arguments.max_output_tokens)
-        return _with_blame(result, mine[0])
+        return self._explained(result, mine[0])
 
     async def write_stdin(self, arguments: WriteStdin, scripted: bool = False) -> ExecResult:
         session = self._bench.sessions.find(arguments.session_id)
@@ -68,7 +71,7 @@ class CommandTools:
             wait_for=arguments.wait_for,
             _scripted=scripted,
         )
-        return _with_blame(result, session)
+        return self._explained(result, session)
 
     async def kill_session(self, arguments: KillSession) -> ExecResult:
         session = self._bench.sessions.find(arguments.session_id)
@@ -92,7 +95,12 @@ class CommandTools:
             raise ToolError(f"A command may have {_LONGEST_COMMAND:,} bytes and no NUL. Put the text in a file.")
         bench, gate = self._bench, self._bench.gate
         near = bench.boundary.locate(arguments.workdir, confined=False).is_relative_to(bench.workspace)
-        action = policy.Command(arguments.cmd, arguments.shell or "bash", arguments.escalate, near)
+        exposed = (
+            not gate.situation.sandboxed
+            and gate.mode != "full"
+            and await asyncio.to_thread(self._names_secret, arguments)
+        )
+        action = policy.Command(arguments.cmd, arguments.shell or "bash", arguments.escalate, near, exposed)
         how = policy.ESCALATION_WORDS[arguments.escalate] if gate.situation.sandboxed else " with no sandbox"
         how += f" in {arguments.workdir}" if arguments.workdir else ""
         how += f" with {action.shell}" if action.shell != "bash" else ""
@@ -102,14 +110,31 @@ class CommandTools:
         env = bench.confinements.environment(confinement, unasked=not now.sandboxed and now.mode != "full")
         return Launch(await bench.confinements.keeper(confinement), env, Origin(False, confinement))
 
+    def _names_secret(self, arguments: ExecCommand) -> bool:
+        boundary = self._bench.boundary
+        folder = boundary.locate(arguments.workdir, confined=False)
+        words = [word for part in shell.parts(arguments.cmd) or () for word in part.words[1:]]
+        paths = [real(folder / name) for word in words for name in (word, *glob.glob(word, root_dir=folder))]
+        return any(
+            within(secret, [folder]) or within(path, [secret])
+            for secret in boundary.secret
+            for path in (folder, *paths)
+        )
+
+    def _explained(self, result: ExecResult, session: Session) -> ExecResult:
+        """With a note, if a failure may be the sandbox's doing."""
+        confinement, bench = session.origin.confinement, self._bench
+        note = result.exit_code != 0 and sandbox.blame(result.output, confinement)
+        if result.exit_code and "/tmp/" in session.command and confinement != policy.confinement(bench.gate.situation):
+            note = note or (
+                confinement == "none" and f"outside the sandbox, the sandbox's /tmp is {bench.folder.temporary}"
+            )
+        renewed = [_RENEWED] if bench.confinements.take_renewal() and len(bench.sessions.live) > session.live else []
+        return replace(result, notes=(*result.notes, *([note] if note else []), *renewed))
+
     async def _interrupted(self, session: Session, budget: int) -> ExecResult:
         """The call's result still has what the command printed."""
         self.interrupt([session])
         await session.wait_for_exit(0.3)
         notes = ["the user interrupted the turn, and the command got Ctrl-C"]
         return await collect(session, self._capped(budget, False), session.age, notes, user_present=True)
-
-
-def _with_blame(result: ExecResult, session: Session) -> ExecResult:
-    note = result.exit_code != 0 and sandbox.blame(result.output, session.origin.confinement)
-    return replace(result, notes=(*result.notes, note)) if note else result

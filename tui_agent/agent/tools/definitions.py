@@ -99,6 +99,7 @@ class Search(Struct):
 
 class ListFiles(Struct):
     glob: str | None = None
+    path: str = "."  # the script's current folder
 
 
 class Outline(Struct):

@@ -14,7 +14,7 @@ def describe_call(call: ToolCall) -> tuple[str, str]:
     session = f"session {values.get('session_id', '?')}"
     if call.name == "write_stdin":
         typed = str(values.get("chars") or "")
-        verb, target = ("Type", f"{typed.rstrip() or '⏎'} → {session}") if typed else ("Wait", f"for {session}")
+        verb, target = ("Type", typed.rstrip() or "⏎") if typed else ("Wait", f"for {session}")
     elif call.name == "kill_session":
         verb, target = "Kill", session
     elif call.name == "apply_patch":

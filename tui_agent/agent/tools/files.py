@@ -37,17 +37,19 @@ class FileTools:
     def __init__(self, bench: Workbench) -> None:
         self._bench = bench
         self._seen: dict[Path, Version | None] = {}  # each file as the model last knew it
+        self._read_exactly: set[Path] = set()  # by a script, which saw their line ends and byte-order marks
         self._early: list[tuple[Reading, asyncio.Future[tuple[Version | None, Any]]]] = []
         self._editing = asyncio.Lock()
 
     async def page(self, arguments: ReadFile, budget: int) -> Page:
         path = await self._permit_read(arguments.path)
         self._seen[path] = _version(path)
+        self._read_exactly.discard(path)
         return await asyncio.to_thread(read_page, path, max(arguments.offset, 1), arguments.limit, budget)
 
     async def read(self, arguments: Reading) -> Any:
         """For scripts. It picks up a read that began early, unless the file has changed since."""
-        path = await self._permit_read(_target(arguments))
+        path = await self._permit_read(arguments.path)
         began = next((entry for entry in self._early if entry[0] == arguments), None)
         if began:
             self._early.remove(began)
@@ -56,10 +58,11 @@ class FileTools:
             version, value = await asyncio.to_thread(self._read, arguments, path)
         if isinstance(arguments, ReadFile):
             self._seen[path] = version
+            self._read_exactly.add(path)
         return value
 
     def read_early(self, arguments: Reading) -> asyncio.Future[Any] | None:
-        path = self._locate(_target(arguments))
+        path = self._locate(arguments.path)
         if self._bench.gate.needs_question(policy.Read(self._bench.boundary.zone(path))):
             return None
         reading = asyncio.ensure_future(asyncio.to_thread(self._read, arguments, path))
@@ -75,7 +78,7 @@ class FileTools:
         if path in self._seen:
             self._seen[path] = _version(path)
 
-    async def edit(self, arguments: Editing) -> Edited:
+    async def edit(self, arguments: Editing, scripted: bool = False) -> Edited:
         if isinstance(arguments, ApplyPatch):
             names = [name for file in patch.parse(arguments.patch) for name in (file.path, file.move_to) if name]
         else:
@@ -83,7 +86,7 @@ class FileTools:
         for name in names:  # planning reads the files, and an error quotes them
             await self._permit_read(name)
         async with self._editing:
-            edited = await asyncio.to_thread(self._plan, arguments)
+            edited = await asyncio.to_thread(self._plan, arguments, scripted)
             zones = frozenset(self._bench.boundary.zone(change.path) for change in edited.changes)
             if edited.changes:
                 place = next((words for zone, words in _PLACES.items() if zone in zones), "")
@@ -136,7 +139,7 @@ class FileTools:
         hits = search.search(arguments.pattern, path, arguments.glob)
         return version, [(start + name, *rest) for name, *rest in hits if not f"{name}/".startswith(secrets)]
 
-    def _plan(self, arguments: Editing) -> Edited:
+    def _plan(self, arguments: Editing, scripted: bool) -> Edited:
         if isinstance(arguments, ApplyPatch):
             changes = patch.plan(patch.parse(arguments.patch), self._locate)
         elif isinstance(arguments, EditFile):
@@ -144,19 +147,16 @@ class FileTools:
             after = edit.replace(decode(before), arguments.old, arguments.new, arguments.replace_all)
             changes = [Change(path, before, encode(after))]
         else:
-            changes = [self._overwrite(self._locate(arguments.path), arguments)]
+            changes = [self._overwrite(self._locate(arguments.path), arguments, scripted)]
         changes = [change for change in changes if change.before != change.after]
         return Edited(changes, [file_diff(encodable(self._shown(c.path)), c.before, c.after) for c in changes])
 
-    def _overwrite(self, path: Path, arguments: WriteFile) -> Change:
+    def _overwrite(self, path: Path, arguments: WriteFile, scripted: bool) -> Change:
         before = read_if_there(path)
         if before is not None and self._is_stale(path):
             raise ToolError(f"{arguments.path} has changed since you read it. Read it again, then write.")
-        return Change(path, before, encode(edit.in_style_of(decode(before or b""), arguments.content)))
-
-
-def _target(arguments: Reading) -> str:
-    return "." if isinstance(arguments, ListFiles) else arguments.path
+        existing = "" if scripted and path in self._read_exactly else decode(before or b"")
+        return Change(path, before, encode(edit.in_style_of(existing, arguments.content)))
 
 
 def _version(path: Path) -> Version | None:

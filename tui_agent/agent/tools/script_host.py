@@ -36,6 +36,7 @@ _EDITS: dict[str, type[Editing]] = {
     "apply_patch": definitions.ApplyPatch,
 }
 _SCRIPT_WINDOW_MS = 120_000
+_CUT_NOTE = "a command's .output was cut in the middle; raise max_output_tokens to get all of it"
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 
@@ -126,7 +127,7 @@ class ScriptHost(Host):
 
     async def _edit(self, kind: type[Editing], arguments: Arguments, run: Run, operation: Operation) -> None:
         self._note_own_changes(run)
-        edited = await self._files.edit(parse(kind, arguments))
+        edited = await self._files.edit(parse(kind, arguments), scripted=True)
         for change in edited.changes:
             run.note_change(change.path, change.before, change.after)
         operation.target = ", ".join(diff.path for diff in edited.diffs) or operation.target
@@ -139,15 +140,15 @@ class ScriptHost(Host):
             run.changed()
 
         command = parse(definitions.ExecCommand, {"yield_time_ms": _SCRIPT_WINDOW_MS, **arguments})
-        return _exec_value(await self._commands.exec_command(command, on_start, scripted=True), operation)
+        return _exec_value(await self._commands.exec_command(command, on_start, scripted=True), run, operation)
 
-    async def _write_stdin(self, arguments: Arguments, _run: Run, operation: Operation) -> Arguments:
+    async def _write_stdin(self, arguments: Arguments, run: Run, operation: Operation) -> Arguments:
         result = await self._commands.write_stdin(parse(definitions.WriteStdin, arguments), scripted=True)
-        return _exec_value(result, operation)
+        return _exec_value(result, run, operation)
 
-    async def _kill_session(self, arguments: Arguments, _run: Run, _operation: Operation) -> Arguments:
+    async def _kill_session(self, arguments: Arguments, run: Run, _operation: Operation) -> Arguments:
         result = await self._commands.kill_session(parse(definitions.KillSession, arguments))
-        return _exec_value(result, Operation("kill", ""))
+        return _exec_value(result, run, Operation("kill", ""))
 
     async def _agent(self, arguments: Arguments, run: Run, operation: Operation) -> str:
         if self._run_subagent is None:
@@ -155,7 +156,9 @@ class ScriptHost(Host):
         return await self._run_subagent(parse(definitions.Subagent, arguments).prompt, operation, run.changed)
 
 
-def _exec_value(result: ExecResult, operation: Operation) -> Arguments:
+def _exec_value(result: ExecResult, run: Run, operation: Operation) -> Arguments:
+    if result.original_token_count is not None and _CUT_NOTE not in run.notes:
+        run.notes.append(_CUT_NOTE)
     operation.detail = result.summary
     operation.state = "failed" if result.exit_code else "done"
     fields = ("output", "exit_code", "session_id", "wall_time", "original_token_count")

@@ -17,7 +17,8 @@ LISTED_READS = 20
 _LARGEST_FILE = 2 << 20
 _LARGEST_TOTAL = 32 << 20
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-_EVENTS = frozenset(
+_OTHER_WRITES = {"os.symlink": (1, 2), "os.mkdir": (0, 2), "os.chmod": (0, 2)}  # where the path and its folder are
+_EVENTS = frozenset(_OTHER_WRITES).union(
     ("open", "os.rename", "os.remove", "os.rmdir", "os.truncate", "os.link", "subprocess.Popen", "os.system", "os.exec")
 )
 
@@ -68,6 +69,10 @@ class Audit:
         elif event in ("os.remove", "os.rmdir"):
             self._touch(path := _entry(arguments[0], arguments[1]))
             self._report("remove", path)
+        elif event in _OTHER_WRITES:
+            path = _entry(*(arguments[at] for at in _OTHER_WRITES[event]))
+            if not (event == "os.mkdir" and os.path.isdir(path)) and self._touch(path):
+                self._report("write", path)
         elif event == "os.truncate":
             self._open(arguments[0], os.O_WRONLY)
         else:

@@ -1,12 +1,15 @@
 """The functions that scripts have. Each asks the app, which holds the policy and does the work."""
 
 import builtins
+import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tui_agent.scripting.worker.channel import Channel
 
+_PATCHED_PATH = re.compile(r"(?m)^(\*\*\* (?:\w+ File|Move to): )(.*)")
 # The arguments that may be given by position.
 PARAMETERS = {
     "exec_command": ("cmd", "yield_time_ms", "max_output_tokens", "workdir"),
@@ -65,11 +68,24 @@ def _ask(channel: Channel, name: str, arguments: dict[str, Any]) -> Any:
     return answer["value"]
 
 
-def _function(channel: Channel, name: str) -> Callable[..., Any]:
+def _from_folder(folder: str, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """After `os.chdir`, a relative path must mean to these functions what it means to `open`."""
+
+    def joined(path: Any) -> str:
+        return os.path.join(folder, os.path.expanduser(path or "."))
+
+    if name == "apply_patch":
+        return {"patch": _PATCHED_PATH.sub(lambda found: found[1] + joined(found[2]), arguments.get("patch", ""))}
+    key = "workdir" if name == "exec_command" else "path"
+    return arguments | {key: joined(arguments.get(key))}
+
+
+def _function(channel: Channel, name: str, workspace: str) -> Callable[..., Any]:
     def function(*positional: Any, **named: Any) -> Any:
-        value = _ask(channel, name, by_name(name, positional, named))
+        arguments, moved = by_name(name, positional, named), os.getcwd() != workspace
+        value = _ask(channel, name, _from_folder(os.getcwd(), name, arguments) if moved else arguments)
         if name == "search":
-            return [Match(*row) for row in value]
+            return [Match(os.path.relpath(os.path.join(workspace, p)) if moved else p, *rest) for p, *rest in value]
         return Result(**value) if name in ("exec_command", "write_stdin", "kill_session") else value
 
     function.__name__ = function.__qualname__ = name
@@ -107,7 +123,7 @@ def _input(_prompt: object = "") -> str:
     raise EOFError("a script has no input; to talk to a program, use exec_command and write_stdin")
 
 
-def install(channel: Channel, names: list[str]) -> None:
+def install(channel: Channel, names: list[str], workspace: str) -> None:
     """As builtins, so that a script which reuses a name as a variable loses nothing for good."""
-    provided = {name: _function(channel, name) for name in names if not name.startswith("mcp")}
+    provided = {name: _function(channel, name, workspace) for name in names if not name.startswith("mcp")}
     vars(builtins).update(provided, mcp=_Mcp(channel), help=_help, input=_input, ToolError=ToolError)

@@ -21,7 +21,7 @@ class _Worker:
         self._audit = Audit(channel)
         self._running = False
         self._known_modules = set(sys.modules)
-        self._output = sys.stdout
+        self._output = os.dup(1)
         # A real module, because dataclasses and pickle look a class's home up by its name.
         self._module = sys.modules["__main__"] = types.ModuleType("__main__")
 
@@ -30,9 +30,8 @@ class _Worker:
             request = self._channel.scripts.get()
             self._prepare(request)
             outcome = self._run(request)
+            self._flush()
             self._audit.stop()
-            with contextlib.suppress(ValueError, OSError):  # the script may have closed it
-                self._output.flush()
             if not self._channel.usable:  # a child that the script forked
                 os._exit(0)
             self._channel.send({"type": "done", **outcome})
@@ -44,12 +43,17 @@ class _Worker:
         if workspace not in sys.path:
             sys.path.append(workspace)  # last, so that its files never shadow the standard library
         running.forget_modules(workspace, self._known_modules)
-        functions.install(self._channel, request["functions"])
-        for name in request["functions"]:
-            if not callable(vars(self._module).get(name, print)):
-                delattr(self._module, name)
-        sys.stdout = sys.stderr = self._output
+        functions.install(self._channel, request["functions"], workspace)
+        os.dup2(self._output, 1)
+        sys.stdout = sys.stderr = open(1, "w", 1, errors="backslashreplace", closefd=False)  # noqa: SIM115
         signal.signal(signal.SIGINT, self._cancel)
+
+    def _flush(self) -> None:
+        """A script's variables last, so a file that it left open would never be flushed as it is at an exit."""
+        for value in (*vars(self._module).values(), sys.stdout, sys.stderr):
+            if isinstance(value, io.IOBase):
+                with contextlib.suppress(ValueError, OSError):  # it may be closed
+                    value.flush()
 
     def _run(self, request: Json) -> Json:
         variables, earlier = vars(self._module), set(vars(self._module))
@@ -66,6 +70,8 @@ class _Worker:
         except BaseException as error:
             self._audit.pause()
             text, line = running.describe(error, request["number"])
+            for name in variables.keys() & request["functions"] if isinstance(error, TypeError) else ():
+                text += f"\nA variable hides the function {name}; `del {name}` brings it back."
             if isinstance(error, MemoryError):
                 for name in variables.keys() - earlier:
                     del variables[name]
@@ -88,8 +94,6 @@ def _limit_memory(size: int | None) -> None:
 def main() -> None:
     connection = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    assert isinstance(sys.stdout, io.TextIOWrapper)
-    sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
     sys.dont_write_bytecode = True
     site.setquit()
     _Worker(Channel(connection)).serve()

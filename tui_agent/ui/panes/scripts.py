@@ -18,7 +18,7 @@ from tui_agent.ui.view.lines import Line, row, wrap_text
 from tui_agent.ui.view.rows import FewRows, Look
 from tui_agent.ui.view.scroller import Place, Scroller
 
-_EMPTY = "The model's scripts appear here as it writes them."
+_EMPTY = "Scripts appear here as they are written."
 _OPERATION_MOODS = {"running": "busy", "done": "good", "failed": "bad"}
 
 
@@ -54,6 +54,7 @@ class ScriptsPane(Pane):
 
     def select(self, script: Script | None) -> None:
         self.selected, self._shown_finished = script, bool(script and script.finished)
+        self.set_class(script is None, "-empty")
         self._live = self._sections(script) if script else [NoticeBlock(_EMPTY, "hint")]
         self.view.show(self._live + [diff_block(diff, limit=1000) for diff in (script.changes if script else ())])
         if script and script.failed_line:

@@ -15,7 +15,7 @@ from tui_agent.ui.panes.terminal import TerminalView
 from tui_agent.ui.view.lines import Line, row
 from tui_agent.ui.view.rows import FewRows, Look
 
-_EMPTY = "Commands run here, in terminals that you can type in."
+_EMPTY = "Commands run here, in shared terminals."
 _STATES = {
     "running": ("busy", "running"),
     "waiting": ("idle", "waiting for input"),
@@ -140,15 +140,16 @@ class SessionsPane(Pane):
         session = self.typing_in or self._choice or next(reversed(asking or live or self.sessions), None)
         if session is not self.selected:
             self.view.attach(session, NoticeBlock(_EMPTY, "hint"))
-        self._listing.set_height(len(self._listed()))
-        self.set_class(self.typing_in is not None, "-typing")
+        self._listing.set_height(len(self._list_lines(80)))
+        self.query_ancestor("#side").set_class(self.typing_in is not None, "-typing")
+        self._manager.dark = self.view.look.palette.theme.dark
         self.view.update()
         if self.size.width and self.size.height:
             self._resize(self.size.width, self.size.height)
 
     def _resize(self, width: int, height: int) -> None:
         """The model's output is never squeezed: a session fits the pane exactly only while the user types in it."""
-        self._manager.size = max(width, MIN_COLUMNS), max(height - listed_rows(height), MIN_ROWS)
+        self._manager.size = max(width, MIN_COLUMNS), max(height - listed_rows(height) - 1, MIN_ROWS)
         if self.typing_in:
             self.typing_in.resize(max(width, 2), max(height - len(self._listed()), 1))
         elif self.selected and self.selected.live:
@@ -176,4 +177,4 @@ class SessionsPane(Pane):
                 (f" · {duration(session.age)}", palette.muted),
             ]
             lines.append(row([palette.mark(mood), *name], state, width, palette.band if chosen else PLAIN))
-        return lines
+        return lines + [Line([], [("─" * width, palette.border)])] * (len(lines) > 1)

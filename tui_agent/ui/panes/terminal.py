@@ -59,6 +59,9 @@ class _Row(Block):
     def render(self, width: int, palette: Palette) -> Sequence[Line]:
         """A session may be wider than its pane. Lines then wrap here, and a full screen is cropped."""
         spans = _spans(self._coded if self._wraps else self._coded.rstrip(" "))
+        text = "".join(text for text, _ in spans)
+        if width_of(spans) > width and text.endswith(" ") and not self._wraps:  # a coloured margin needs no more rows
+            spans = next(divide(spans, [min(max(len(text.rstrip(" ")), width), len(text))]))
         spans = spans if self._cursor is None else _with_cursor(spans, self._cursor)
         lines = [Line(spans)] if self._cropped else wrap(spans, width, words=False)
         lines[-1].wraps = self._wraps

@@ -1,0 +1,175 @@
+"""The installed command, as a script would use it."""
+
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+
+import pytest
+
+from tests.support.helpers import COMMAND, ROOT, need_sandbox, processes_in, wait_until, write
+from tests.support.server import Raw, Say
+from tui_agent import __version__
+
+
+def shell(cmd, **arguments):
+    return Say(calls=[("exec_command", {"cmd": cmd, "yield_time_ms": 60_000, **arguments})])
+
+
+@pytest.fixture
+def command(server, workspace):
+    return [COMMAND, "run", "--base-url", server.url, "-m", "scripted", "-C", str(workspace), "--mode", "full"]
+
+
+def run(*arguments, **options):
+    return subprocess.run(arguments, capture_output=True, text=True, **{"stdin": subprocess.DEVNULL, **options})
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "anthropic"])
+def test_a_task_by_command_and_by_script(command, server, workspace, api):
+    server.replies = [shell("echo one > a"), "<eval>write_file('b', read_file('a'))</eval>made up", "All done."]
+    done = run(*command, "--api", api, "do it")
+    assert (done.returncode, done.stdout, (workspace / "b").read_text()) == (0, "All done.\n", "one\n")
+    assert "● Run echo one > a" in done.stderr and "made up" not in server.requests[-1].text
+
+
+@pytest.mark.parametrize(
+    ("replies", "flags", "code", "words"),
+    [
+        ([Raw('{"error": "wrong key"}', 401)], [], 1, "401: wrong key. Check the key"),
+        ([shell("true"), "summary"], ["--max-steps", "2"], 3, "step limit"),
+        ([], ["--mode", "yolo"], 2, "is not one of"),
+        ([], ["--continue"], 2, "no conversation"),
+        ([], ["--resume", "nope"], 2, "no conversation 'nope'"),
+    ],
+)
+def test_exit_codes_and_messages(command, server, replies, flags, code, words):
+    server.replies = replies
+    done = run(*command, *flags, "go")
+    assert (done.returncode, words in done.stderr, "Traceback" in done.stderr) == (code, True, False)
+
+
+def test_commands_that_need_no_model(home):
+    assert run(COMMAND, "--version").stdout == f"tui-agent {__version__}\n"
+    for arguments, words in (
+        (["run", "hi"], "No model is set up"),
+        (["demo"], "needs a terminal"),
+        (["doctor"], "✗ model"),
+    ):
+        done = run(COMMAND, *arguments, cwd=home)
+        assert done.returncode == 2 and words in done.stderr + done.stdout
+
+
+def test_doctor_reports_what_is_in_use(server):
+    done = run(COMMAND, "doctor", "--base-url", server.url)
+    assert done.returncode == 0
+    assert all(words in done.stdout for words in ("scripted at", "config.toml", "sandbox", "✓ tokenizer o200k_base"))
+
+
+def test_json_events_are_as_documented(command, server):
+    need_sandbox()
+    first = Say("text\u2028", [("exec_command", {"cmd": "git push", "escalate": "full"})], reasoning="hm")
+    server.replies = [
+        Raw("", 503, {"retry-after": "0"}),
+        first,
+        Say("<eval>'x' * 9000</eval>", input_tokens=7500),
+        "notes",
+        "end",
+    ]
+    done = run(*command, "--json", "--mode", "auto", "--context-window", "8000", "go " * 1000)
+    events = [json.loads(line) for line in done.stdout.splitlines()]
+    table = re.findall(r"^\| `(\w+)` \|([^|]*)\|", (ROOT / "docs/headless.md").read_text(), re.MULTILINE)
+    assert {event["type"]: set(event) - {"type"} for event in events} == {
+        name: set(re.findall(r"`(\w+)`", fields)) for name, fields in table
+    }
+    assert (events[-1]["type"], events[-1]["reason"], events[-1]["text"], events[-1]["steps"]) == (
+        "turn_end",
+        "done",
+        "end",
+        3,
+    )
+    assert events[-1]["denied"] == ["Run outside the sandbox: git push"] and "git push" in done.stderr
+    assert "no user is here" in server.requests[2].last
+
+
+def test_piped_input_is_attached_however_slow_and_a_silent_stdin_does_not_hang(command, server):
+    server.fallback = "ok"
+    run("bash", "-c", '(sleep 1; echo the diff) | "$@"', "-", *command, "review")
+    run(*command, "-", stdin=None, input="\ufeffthe prompt\r\n")
+    reader, writer = os.pipe()
+    assert run(*command, "silent", stdin=reader).returncode == 0
+    os.close(reader)
+    os.close(writer)
+    assert [seen.last for seen in server.requests] == [
+        "review\n\n<stdin>\nthe diff\n</stdin>",
+        "the prompt\n",
+        "silent",
+    ]
+
+
+def test_no_escape_code_reaches_a_terminal(command, server):
+    server.replies = [shell("echo '\x1b[2J'"), "a\x1b]0;title\x07b"]
+    master, slave = pty.openpty()
+    subprocess.run([*command, "go"], stdin=slave, stdout=slave, stderr=slave, check=True)
+    shown = b""
+    while b"b\r\n" not in shown:
+        shown += os.read(master, 9999)
+    os.close(master)
+    os.close(slave)
+    assert b"\x1b" not in shown and "a␛]0;title␇b".encode() in shown
+
+
+def test_run_waits_for_a_session_that_asked_to_notify(command, server, workspace):
+    server.replies = [
+        shell("until [ -e go ]; do sleep 0.01; done", yield_time_ms=0, notify=True),
+        "waiting",
+        "it is built",
+    ]
+    with subprocess.Popen(
+        [*command, "go"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        while b"Waiting for session 1" not in process.stderr.readline():
+            assert process.poll() is None
+        (workspace / "go").touch()
+        assert process.communicate()[0] == b"it is built\n"
+    assert len(server.requests) == 3
+
+
+@pytest.mark.parametrize("mode", ["full", "auto"])
+@pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_nothing_survives(command, server, workspace, home, mode, ending):
+    need_sandbox()
+    stubborn = 'trap "" HUP TERM INT; setsid sleep 600 & echo up; wait'
+    server.replies = [shell(stubborn, wait_for="up"), "<eval>1</eval>", Raw(hang=True) if ending else "done"]
+    with subprocess.Popen([*command, "--mode", mode, "go"], stdin=subprocess.DEVNULL) as process:
+        if ending:
+            wait_until(lambda: len(server.requests) == 3 and len(processes_in(workspace)) == 3)
+            process.send_signal(ending)
+        assert process.wait() == {None: 0, signal.SIGKILL: -9}.get(ending, 130)
+    wait_until(lambda: not processes_in(workspace))
+    assert bool(list(home.glob(".cache/tui-agent/runs/*"))) == (ending == signal.SIGKILL)
+
+
+def test_an_mcp_server_does_not_outlive_a_killed_app(command, server, workspace, home):
+    script = ROOT / "tests/support/mcp_server.py"
+    write(home, {".config/tui-agent/config.toml": f"[mcp.s]\ncommand = 'python'\nargs = ['{script}']"})
+    server.replies = ["<eval>mcp.s.misbehave(how='detach')</eval>", Raw(hang=True)]
+    with subprocess.Popen([*command, "go"], stdin=subprocess.DEVNULL) as process:
+        wait_until(lambda: len(server.requests) == 2)
+        process.kill()
+    assert "detached" in server.requests[1].last
+    wait_until(lambda: not processes_in(workspace))
+
+
+def test_list_export_and_continue(command, server, workspace):
+    server.replies = ["<eval>'```'</eval>", "first answer", "second answer", "third answer"]
+    run(*command, "older\nquestion")
+    run(*command, "newer question")
+    newer, older = (line.split(maxsplit=3) for line in run(COMMAND, "-C", workspace, "list").stdout.splitlines())
+    assert (newer[3], older[3]) == ("newer question", "older ⏎ question")
+    run(*command, "--resume", older[0], "more")
+    exported = run(COMMAND, "export", older[0]).stdout
+    assert "````python\n'```'\n````" in exported and exported.endswith("## User\n\nmore\n\n## Agent\n\nthird answer\n")
+    assert "first answer" in server.requests[-1].text and "second answer" not in server.requests[-1].text

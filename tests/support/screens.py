@@ -1,0 +1,93 @@
+"""The real app with a scripted model, driven through Textual's pilot."""
+
+import asyncio
+import contextlib
+
+from textual import events
+
+from tests.support.helpers import until
+from tui_agent import AssistantMessage, Reply, ScriptedGateway, TextDelta
+from tui_agent.agent.config import Config
+from tui_agent.agent.desk import open_desk
+from tui_agent.agent.model import Model
+from tui_agent.agent.start import Start
+from tui_agent.ui.app import AgentApp
+from tui_agent.ui.view.rows import Rows
+
+
+class Dripping:
+    """A model whose one reply is whatever the test puts in; None ends it."""
+
+    def __init__(self):
+        self.pieces = asyncio.Queue()
+
+    async def stream(self, request):
+        text = ""
+        while (piece := await self.pieces.get()) is not None:
+            text += piece
+            yield TextDelta(piece)
+        yield Reply(AssistantMessage(text))
+
+
+class User:
+    def __init__(self, pilot, gateway):
+        self.pilot, self.app, self.place, self.gateway = pilot, pilot.app, pilot.app.place, gateway
+        self.sessions = self.place.desk.bench.sessions.sessions
+
+    @property
+    def agent(self):
+        return self.place.desk.agent
+
+    @property
+    def draft(self):
+        return self.place.composer.text
+
+    @property
+    def screen(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    async def press(self, *keys):
+        """As the driver would, and without the pilot's wait for an idle machine after each key."""
+        for key in keys:
+            self.app.post_message(events.Key(key, key if len(key) == 1 else None))
+            await self.handled()
+
+    async def paste(self, text):
+        self.app.post_message(events.Paste(text))
+        await self.handled()
+
+    async def handled(self):
+        for _ in range(3):  # a key goes to the app, then to a widget, whose message goes back up
+            await self.pilot.pause(0)
+
+    async def send(self, text):
+        await self.paste(text)
+        await self.press("enter")
+
+    async def ask(self, text="go"):
+        await self.send(text)
+        await self.agent.idle()
+
+    async def sees(self, *texts):
+        try:
+            await until(lambda: all(text in self.screen for text in texts))
+        except AssertionError:
+            raise AssertionError(f"{texts} never showed on:\n{self.screen}") from None
+
+    async def settle(self):
+        for _ in range(2):
+            for screen in self.app.screen_stack:
+                for rows in screen.query(Rows):
+                    rows.update_now()
+            await self.pilot.pause()
+
+
+@contextlib.asynccontextmanager
+async def using(workspace, *replies, gateway=None, size=(120, 32), label="scripted", opening="", resume=None, **config):
+    gateway = gateway or ScriptedGateway(replies)
+    start = Start(workspace, Config(**{"mode": "full", **config}), resume=resume)
+    async with open_desk(start, Model(gateway, label), user_present=True) as desk:
+        app = AgentApp(desk, opening)
+        async with app.run_test(size=size) as pilot:
+            yield User(pilot, gateway)
+        assert app.fault is None

@@ -1,0 +1,104 @@
+from tests.support.helpers import commit_all, runs, until, write
+from tests.support.screens import Dripping, using
+from tui_agent.ui.completion import fuzzy
+
+
+async def test_three_ways_to_a_new_line_and_history_across_runs(workspace):
+    async with using(workspace, "ok") as user:
+        await user.press("a", "shift+enter", "b", "ctrl+j", "c", "\\", "enter", "d", "enter")
+        await user.sees("ok")
+        assert user.gateway.requests[0].messages[-1].text == "a\nb\nc\nd"
+    async with using(workspace) as user:
+        await until(lambda: user.place.composer.sent)
+        await user.press("x", "up")
+        assert user.draft == "a\nb\nc\nd"
+        await user.press("down")
+        assert user.draft == "x"
+
+
+async def test_a_paste_of_500_lines_is_one_editable_draft(workspace):
+    async with using(workspace) as user:
+        await user.paste("".join(f"line {n}\r\n" for n in range(500)))
+        await user.press("backspace", "!")
+        assert user.draft == "\n".join(f"line {n}" for n in range(500)) + "!" and not user.agent.busy
+        await user.press("ctrl+c")
+        await user.paste("x" * 600_000)
+        await user.sees("A paste may have 500,000 characters")
+        assert user.draft == ""
+
+
+async def test_paths_and_commands_complete(workspace):
+    write(
+        workspace,
+        {
+            "src/my parser.py": "inside",
+            "src/other.py": "",
+            ".agents/skills/ship/SKILL.md": "---\ndescription: Ships\n---\nBODY",
+        },
+    )
+    commit_all(workspace)
+    async with using(workspace, "first", "second") as user:
+        await user.press(*"@prsr")
+        await user.sees('› @"src/my parser.py"')
+        await user.press("tab")
+        assert user.draft == '@"src/my parser.py" '
+        await user.ask("explain")
+        await user.press(*"/shi", "enter")
+        await user.sees("second")
+        await user.send("/nonsense")
+        await user.sees("There is no command /nonsense")
+        assert user.draft == "/nonsense"
+    assert [
+        "inside" in user.gateway.requests[0].messages[-1].attached,
+        "BODY" in user.gateway.requests[1].messages[-1].attached,
+    ] == [True, True]
+
+
+def test_a_files_own_name_ranks_first():
+    assert fuzzy("app", ["a/p/p.c", "app/util.py", "ui/app.py", "zzz", "x^]"], 9) == [
+        "ui/app.py",
+        "app/util.py",
+        "a/p/p.c",
+    ]
+    assert fuzzy("^]", ["x^]", "y"], 9) == ["x^]"]
+
+
+async def test_a_queued_message_can_be_taken_back_and_returns_on_an_interrupt(workspace):
+    async with using(workspace, gateway=Dripping()) as user:
+        await user.send("first")
+        await user.sees("▌ first", "Waiting for the model")
+        await user.send("second")
+        await user.sees("↳ second", "queued")
+        assert user.place.terminal.title == "● working · project · tui-agent"
+        await user.press("up")
+        assert (user.draft, user.agent.queued, user.agent.busy) == ("second", [], True)
+        await user.press("enter", "escape")
+        await user.sees("Interrupted.")
+        assert user.draft == "second"
+
+
+async def test_a_users_command_a_message_and_esc_lose_nothing(workspace):
+    async with using(workspace, gateway=Dripping()) as user:
+        await user.send("!sleep 10")
+        await until(lambda: user.sessions)
+        await user.send("hello")
+        await user.press("escape")
+        await user.agent.idle()
+        assert user.draft == "hello" or user.agent.journal.context[-1].text == "hello"
+        assert user.sessions[1].live
+
+
+async def test_ctrl_c_clears_then_interrupts_then_quits_and_ctrl_d_asks(workspace):
+    async with using(workspace, runs("cat"), runs("echo up; sleep 600", yield_time_ms=60_000)) as user:
+        await user.send("go")
+        await user.sees("2 echo up", "│up")
+        await user.press("x", "ctrl+c")
+        assert user.draft == "" and user.agent.busy
+        await user.press("ctrl+c")
+        await user.sees("Interrupted.", "exit 130")
+        await user.press("ctrl+d")
+        await user.sees("Quit, and end 1 live session?")
+        await user.press("escape", "ctrl+c")
+        await user.sees("Ctrl-C again quits, and ends 1 session")
+        user.app.perform("cancel", "")
+        await until(lambda: user.app.return_code == 0)

@@ -1,0 +1,159 @@
+import pytest
+from textual.events import Key
+
+from tests.support.helpers import does, need, runs, until
+from tests.support.screens import using
+from tui_agent.agent.gate import Answer
+from tui_agent.ui import approvals
+from tui_agent.ui.panes.keys import key_bytes
+from tui_agent.ui.panes.terminal import TerminalView
+
+LONG = 60_000
+
+
+async def test_selection_stop_kill_and_dismiss(workspace):
+    async with using(workspace, runs("cat"), runs("cat -n"), "two live", runs("cat -A"), "three") as user:
+        await user.ask()
+        await user.sees("Ctrl-X stop 2 cat -n", "waiting for input")
+        await user.press("ctrl+n")
+        await user.ask()
+        await user.sees("Ctrl-X stop 1 cat ")
+        await user.press("ctrl+x")
+        await user.sees("exit 130", "Ctrl-X stop 3 cat -A")
+        await user.press("f8")
+        await user.sees("exit 143", "Ctrl-X stop 2")
+        await user.send("/session 1")
+        await user.press("f9")
+        await until(lambda: "exit 130" not in user.screen)
+
+
+async def test_every_key_and_a_paste_reach_the_program_and_the_model_is_told(workspace):
+    dump = r"printf '\033[?2004h\033[?1h'; stty raw -echo; cat > keys"
+    async with using(workspace, runs(dump), "started", "noted") as user:
+        await user.ask()
+        session = user.sessions[1]
+        await session.screen.wake()
+        assert session.screen.columns == 120
+        await user.press("ctrl+t", "up", "f5", "escape", "ctrl+c", "ctrl+x", "ctrl+d", "tab", "é", "enter")
+        await user.paste("a\r\nb")
+        assert session.screen.columns == user.place.panes.sessions.view.size.width < 120
+        expected = "\x1bOA\x1b[15~\x1b\x03\x18\x04\té\r\x1b[200~a\rb\x1b[201~".encode()
+        await until(lambda: (workspace / "keys").read_bytes() == expected)
+        await user.press("ctrl+t")
+        assert user.place.composer.has_focus and session.screen.columns == 120
+        await user.ask()
+    assert "the user typed in this session" in user.gateway.requests[-1].messages[-2].text
+
+
+@pytest.mark.parametrize(
+    ("key", "character", "sent"),
+    [
+        ("ctrl+right", None, b"\x1b[1;5C"),
+        ("f1", None, b"\x1bOP"),
+        ("shift+tab", None, b"\x1b[Z"),
+        ("alt+b", "b", b"\x1bb"),
+        ("ctrl+backslash", None, b"\x1c"),
+        ("ctrl+@", None, b"\x00"),
+        ("backspace", "\x08", b"\x7f"),
+        ("plus", "+", b"+"),
+        ("left_shift", None, b""),
+    ],
+)
+def test_keys_are_sent_as_xterm_sends_them(key, character, sent):
+    assert key_bytes(Key(key, character), application_keys=False) == sent
+
+
+async def test_a_password_rings_names_the_key_and_is_stored_nowhere(workspace, home):
+    async with using(
+        workspace, runs('read -rsp "Password: " p; echo "got ${#p}"', yield_time_ms=LONG), "thanks"
+    ) as user:
+        await user.send("go")
+        await user.sees("Session 1 wants a password: Ctrl-T to type it")
+        assert user.place.terminal.bells == 1 and user.place.composer.has_focus
+        await user.press("ctrl+t", *"hunter2", "enter")
+        await user.sees("thanks", "got 7")
+        assert user.place.composer.has_focus
+        assert not any(b"hunter2" in path.read_bytes() for path in home.rglob("*") if path.is_file())
+
+
+async def test_colours_wide_characters_and_scrollback(workspace):
+    async with using(
+        workspace, runs(r"seq 5000; printf '\033[1;31m漢字\033[0m|\n\033[44m\033[K\033[0m\n'; cat"), "ok"
+    ) as user:
+        await user.ask()
+        await user.sees("漢字|")
+        view = user.place.panes.sessions.view
+        at = next(at for at, (_, line) in enumerate(view._shown) if "漢字" in line.text)
+        (red, *_), (blue, *_) = (line.body for _, line in view._shown[at : at + 2])
+        assert (red[0], red[1].bold, red[1].color.number, blue[1].bgcolor.number) == ("漢字", True, 1, 4)
+        await user.press("tab", "tab", "tab", "home")
+        await user.sees("│1  ", "│2  ")
+
+
+async def test_only_changed_rows_are_painted(workspace, monkeypatch):
+    need("vim")
+    async with using(workspace, runs("vim -u NONE -n"), "ok") as user:
+        await user.ask()
+        await user.press("ctrl+t", "i", "a")
+        await user.sees("║a ", "║~")
+        await until(lambda: user.sessions[1].state == "waiting")
+        await user.settle()
+        painted, paint = [], TerminalView.render_line
+        monkeypatch.setattr(TerminalView, "render_line", lambda view, y: painted.append(y) or paint(view, y))
+        await user.press("b")
+        await user.sees("║ab ")
+        assert set(painted) == {0}
+
+
+async def test_a_shell_of_the_users_own(workspace):
+    async with using(workspace) as user:
+        await user.press("f4")
+        await until(lambda: user.place.panes.sessions.typing_in)
+        await user.press(*"touch made;exit", "enter")
+        await until(lambda: user.place.composer.has_focus)
+    assert (workspace / "made").exists()
+
+
+async def test_a_script_can_be_watched_copied_and_cancelled(workspace):
+    source = "print('live output')\nwhile True: pass"
+    async with using(workspace, f"<eval>{source}</eval>", "I stopped") as user:
+        await user.send("go")
+        await user.sees("running", "│live output")
+        await user.press("tab", "tab", "c", "x")
+        await user.sees("I stopped", "The user cancelled it.")
+        assert user.app.clipboard == source
+
+
+async def test_an_approval_waits_for_a_pause_and_never_takes_the_focus_from_a_session(workspace, monkeypatch):
+    monkeypatch.setattr(approvals, "PAUSE_SECONDS", 600)
+    monkeypatch.setattr(approvals, "PAUSE_IN_A_DRAFT", 600)
+    async with using(workspace, runs("cat"), does("write_file", path="a", content="x"), "denied", mode="ask") as user:
+        await user.send("go")
+        await user.sees("Edit?", "1 + x")
+        await user.press(*"any")
+        assert user.draft == "any" and user.agent.bench.gate.pending
+        await user.press("ctrl+t")
+        monkeypatch.setattr(approvals, "PAUSE_IN_A_DRAFT", 0)
+        user.place.approvals._try_focus()
+        await user.press("y")
+        assert user.agent.bench.gate.pending
+        await user.press("ctrl+t")
+        await until(lambda: user.place.approvals.view.has_focus)
+        await user.press("r")
+        await user.sees("Why not?")
+        await user.press(*"later", "enter")
+        await user.sees("They say: later")
+        await until(lambda: user.place.composer.has_focus)
+    assert not (workspace / "a").exists()
+
+
+async def test_rules_can_be_listed_and_removed(workspace):
+    async with using(workspace, runs("touch a"), "ok", mode="ask") as user:
+        await user.send("go")
+        await user.sees("always: touch …")
+        user.place.approvals.answer(Answer("always"))
+        await user.sees("│ ok")
+        await user.send("/rules")
+        await user.sees("touch …", "this workspace")
+        await user.press("enter")
+        await until(lambda: not user.agent.bench.gate.rules.rules)

@@ -1,0 +1,158 @@
+"""Pictures of real runs. Only the model and the clock are scripted. `make snapshots` rewrites them."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+from msgspec.structs import replace
+from pytest_textual_snapshot import SVGImageExtension
+
+from tests.support.helpers import commit_all, does, need_sandbox, runs, until, write
+from tests.support.screens import Dripping, using
+from tui_agent import AssistantMessage, Usage
+from tui_agent.terminal.session import Session
+from tui_agent.ui import status
+
+FILES = {
+    "api.py": "def get_user(user_id):\n    return USERS[user_id]\n",
+    "views.py": "import api\n\nuser = api.get_user(1)\n",
+    "check": r"printf '\033[1mcollected 12 items\033[0m\n\ntests/test_api.py   \033[32m.......\033[0m [ 58%%]\n"
+    r"tests/test_views.py \033[32m..\033[0m'; sleep 600",
+}
+RENAME = """I'll rename it everywhere first.
+<eval>
+for hit in search(r"\\bget_user\\b"):
+    edit_file(hit.path, "get_user", "find_user")
+</eval>"""
+REPORT = """## What I found
+
+`get_user` has **two** callers:
+
+| file | line | use |
+| --- | --: | --- |
+| `api.py` | 1 | definition |
+| `views.py` | 3 | call |
+
+```python
+def get_user(user_id):  # raises KeyError
+    return USERS[user_id]
+```"""
+
+
+@pytest.fixture
+def shop(home, monkeypatch):
+    need_sandbox()
+    monkeypatch.setattr(status, "time", SimpleNamespace(monotonic=lambda: 100.0))
+    monkeypatch.setattr(Session, "age", 4.0)
+    write(home / "shop", FILES)
+    commit_all(home / "shop")
+    return home / "shop"
+
+
+@pytest.fixture
+def looks_right(snapshot):
+    async def compare(user, *texts):
+        await user.sees(*texts)
+        for script in user.agent.toolbox.scripts.scripts:
+            script.seconds = 0.02
+        await user.settle()
+        picture = re.sub(r"\s*@font-face \{.*?\}", "", user.app.export_screenshot(title="tui-agent"), flags=re.DOTALL)
+        assert picture == snapshot.use_extension(SVGImageExtension)
+
+    return compare
+
+
+def at_work(shop, **options):
+    report = AssistantMessage(REPORT, reasoning="A search will find the callers.")
+    check = replace(runs("sh check", yield_time_ms=60_000), text="Now the tests.", usage=Usage(15_200, 310))
+    return using(shop, report, RENAME, check, **{"mode": "auto", "size": (120, 38), **options})
+
+
+async def start_work(user):
+    await user.ask("Where is get_user used?")
+    await user.send("Rename it to find_user and run the tests")
+    await until(lambda: user.sessions and user.sessions[1].output.total and user.sessions[1].screen.wake().done())
+
+
+async def test_idle(shop, looks_right):
+    async with using(shop, mode="auto") as user:
+        await looks_right(user, "Describe a task")
+
+
+async def test_three_panes_at_work(shop, looks_right):
+    async with at_work(shop) as user:
+        await start_work(user)
+        await looks_right(user, "test_views.py")
+
+
+@pytest.mark.parametrize("theme", ["light", "high-contrast", "terminal"])
+async def test_theme(shop, looks_right, theme):
+    async with at_work(shop, theme=theme) as user:
+        await start_work(user)
+        await looks_right(user, "test_views.py")
+
+
+async def test_narrow_with_a_queued_message(shop, looks_right):
+    async with using(shop, gateway=Dripping(), mode="auto", size=(80, 24)) as user:
+        await user.send("Where is get_user used?")
+        user.gateway.pieces.put_nowait(REPORT + "\n")
+        await user.sees("KeyError")
+        await user.send("and rename it")
+        await looks_right(user, "queued")
+
+
+async def test_zoomed_session_being_typed_in(shop, looks_right):
+    async with at_work(shop, size=(80, 24)) as user:
+        await start_work(user)
+        await user.press("ctrl+t")
+        await looks_right(user, "test_views.py", "leaves session 1")
+
+
+async def test_script_generating(shop, looks_right):
+    async with using(shop, gateway=Dripping(), mode="auto") as user:
+        await user.send("Rename get_user to find_user")
+        user.gateway.pieces.put_nowait(RENAME[:-20])
+        await looks_right(user, "✓ search")
+
+
+async def test_script_failed(shop, looks_right):
+    script = "<eval>\nnames = list_files('*.py')\nprint(names)\nnames[2]\n</eval>"
+    async with using(shop, script, "There are only two.", mode="auto", size=(120, 36)) as user:
+        await user.ask("Show the third file")
+        await looks_right(user, "only two")
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        runs("npm install left-pad", escalate="network"),
+        does("edit_file", path="api.py", old="[user_id]", new=".get(user_id)"),
+    ],
+    ids=["command", "edit"],
+)
+async def test_approval(shop, looks_right, action):
+    async with using(shop, action, mode="ask", size=(100, 28)) as user:
+        await user.send("Go ahead")
+        await until(lambda: user.place.approvals.view.has_focus)
+        await looks_right(user, "and say why")
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [(["f1"], "Help"), (["ctrl+p"], "Actions"), ([*"/co"], "/compact"), ([*"/model", "enter"], "Take the tour"),
+     ([*"/model", "enter", *"openai", "enter", *"sk-1"], "••••")],
+    ids=["help", "palette", "completion", "set-up", "prompt"],
+)  # fmt: skip
+async def test_dialog(shop, looks_right, keys, words):
+    async with using(shop, mode="auto", label="", size=(100, 30)) as user:
+        await user.press(*keys)
+        await looks_right(user, words)
+
+
+async def test_diff_dialog(shop, looks_right):
+    async with using(shop, RENAME, "Renamed.", mode="auto", size=(100, 24)) as user:
+        await user.ask("Rename get_user")
+        await user.send("/diff")
+        await user.sees("2 files changed")
+        await user.press("enter")
+        await looks_right(user, "r reverts it")
