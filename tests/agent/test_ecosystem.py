@@ -106,6 +106,7 @@ async def test_a_projects_servers_start_only_once_their_exact_text_is_trusted(wo
         write(workspace, {".mcp.json": content})
         (workspace / "started").unlink(missing_ok=True)
         async with driving(workspace, *scripts("help(mcp.p)"), answers=[answer]) as driver:
+            driver.bench.read_project()  # as a new conversation does
             await driver.say()
         assert [approval.question.text for approval in driver.asked] == [content] * asks
         assert (workspace / "started").exists() == starts == ("It last wrote: why" in driver.results[0])

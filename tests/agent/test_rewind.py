@@ -77,6 +77,43 @@ async def test_what_was_not_covered_is_never_deleted(workspace, monkeypatch):
     assert all((workspace / name).exists() for name in (".env", "build/out", "big", ".gitignore"))
 
 
+@pytest.mark.parametrize("repository", [True, False])
+async def test_a_file_comes_back_beside_ignored_ones_with_its_mode(workspace, repository):
+    write(workspace, {".gitignore": "__pycache__/", "pkg/a.py": "a", "pkg/__pycache__/a.pyc": ""})
+    (workspace / "pkg/a.py").chmod(0o600)
+    if repository:
+        git(workspace, "init", "-q")
+    before = state(workspace)
+    async with driving(workspace, runs("mv pkg/a.py b.py"), "done") as driver:
+        await driver.say()
+        await step(driver, Undo())
+    assert state(workspace) == before
+
+
+@pytest.mark.parametrize(
+    ("cmd", "at_risk"), [("mv .env copy", "copy"), ("rm data; mkdir data; touch data/.env", "data/.env")]
+)
+async def test_the_only_copy_of_an_ignored_file_is_asked_about(workspace, cmd, at_risk):
+    write(workspace, {".gitignore": ".env", ".env": "key", "data": ""})
+    async with driving(workspace, runs(cmd), "done") as driver:
+        await driver.say()
+        assert (await driver.agent.rewind.plan(Undo())).conflicts == [at_risk]
+
+
+async def test_a_stale_plan_is_refused_and_a_crashed_turn_always_asks(workspace, monkeypatch):
+    async with driving(workspace, "one", runs("touch a"), "two") as driver:
+        await driver.say()
+        stale = await driver.agent.rewind.plan(Undo())
+        monkeypatch.setattr(driver.agent.rewind, "end_turn", driver.agent.journal.save)  # as if it had died
+        await driver.say()
+        with pytest.raises(AgentError, match="moved on"):
+            await driver.agent.rewind_by(stale)
+        assert [(await driver.agent.rewind.plan(Undo())).conflicts for _ in range(2)] == [["a"], ["a"]]
+        await step(driver, Undo())
+        await step(driver, Redo())
+    assert (workspace / "a").exists()
+
+
 async def test_diffs_of_the_turn_and_the_conversation_and_reverting_one_file(workspace):
     async with driving(workspace, runs("echo 1 > a"), "one", runs("echo 2 > b"), "two") as driver:
         await driver.say()

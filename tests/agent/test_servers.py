@@ -100,6 +100,25 @@ async def test_compaction_on_request_survives_a_resume(workspace, server):
     assert "NOTES" in server.requests[2].text and "a long answer" not in server.requests[2].text
 
 
+async def test_a_message_that_overflowed_does_not_block_the_next_and_attachments_are_kept(workspace, server):
+    server.replies = [OVERFLOW, "NOTES", "fine"]
+    async with driving(workspace, model=model(server)) as driver:
+        driver.agent.submit("review this", piped="THE DIFF " * 4000)
+        assert (await driver.end()).reason == "failed"
+        assert (await driver.say("hi")).text == "fine"
+    assert "THE DIFF" in server.requests[1].text and "THE DIFF" in server.requests[2].text
+    assert server.requests[2].size < 12_000
+
+
+async def test_a_resumed_conversation_is_not_compacted_against_a_guessed_window(workspace, server):
+    server.pages["/props"] = {"default_generation_settings": {"n_ctx": 1_000_000}}
+    server.replies = [Say("word " * 12_000, input_tokens=300_000, chunk=9999), "next"]
+    async with driving(workspace, model=model(server)) as driver:
+        conversation = (await driver.say()).conversation
+    async with driving(workspace, model=model(server), resume=conversation) as driver:
+        assert (await driver.say()).text == "next"
+
+
 async def test_an_overflow_with_nothing_to_compact_is_a_clear_failure(workspace, server):
     server.replies = [OVERFLOW]
     async with driving(workspace, model=model(server)) as driver:

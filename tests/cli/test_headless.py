@@ -96,7 +96,7 @@ def test_json_events_are_as_documented(command, server):
 
 def test_piped_input_is_attached_however_slow_and_a_silent_stdin_does_not_hang(command, server):
     server.fallback = "ok"
-    run("bash", "-c", '(sleep 1; echo the diff) | "$@"', "-", *command, "review")
+    run("bash", "-c", '(sleep 1; echo the diff) | timeout 60 "$@"', "-", *command, "review")
     run(*command, "-", stdin=None, input="\ufeffthe prompt\r\n")
     reader, writer = os.pipe()
     assert run(*command, "silent", stdin=reader).returncode == 0

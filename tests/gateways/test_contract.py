@@ -159,6 +159,15 @@ async def test_a_refused_image_is_left_out_from_then_on(gateway, server):
     assert [IMAGE.base64 in seen.text for seen in server.requests] == [True, False, False]
 
 
+async def test_another_refusal_costs_no_image(gateway, server):
+    server.replies = [Raw('{"error": "no credit"}', 400)] * 2 + ["paid"]
+    fallback, request = ImageFallback(gateway), Request("", [UserMessage("see", (IMAGE,))])
+    with pytest.raises(GatewayError, match="no credit"):
+        await ask(fallback, request)
+    await ask(fallback, request)
+    assert IMAGE.base64 in server.requests[-1].text
+
+
 def validate(protocol, body):
     from anthropic.types.message_create_params import MessageCreateParamsStreaming
     from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming

@@ -1,6 +1,7 @@
 """What is particular to one protocol."""
 
 import contextlib
+import re
 
 from tests.support.helpers import call
 from tests.support.server import Raw, Say, chat_delta
@@ -11,6 +12,7 @@ from tui_agent import (
     Request,
     ResponsesGateway,
     TextGenerationLoop,
+    ToolCall,
     ToolResult,
     Usage,
     UserMessage,
@@ -80,6 +82,20 @@ async def test_anthropic_joins_results_before_text_and_caches(server):
     kinds = [[block["type"] for block in message["content"]] for message in body["messages"]]
     assert kinds == [["text"], ["tool_use", "tool_use"], ["tool_result", "tool_result", "text"]]
     assert body["cache_control"] == {"type": "ephemeral"}
+
+
+async def test_anthropic_gets_ids_and_an_effort_that_it_accepts(server):
+    server.replies = ["ok"]
+    step = AssistantMessage(calls=(ToolCall("f:0", "f"),)), ToolResult("f:0", "out")
+    await reply_of(AnthropicGateway(server.url, "m", effort="minimal"), UserMessage("a"), *step, *step)
+    assert re.findall(r'id": "(.*?)"', server.requests[0].text) == ["f_0_1", "f_0_1", "f_0_3", "f_0_3"]
+    assert server.requests[0].body["output_config"] == {"effort": "low"}
+
+
+async def test_a_reply_that_is_all_reasoning_up_to_the_limit_is_cut_not_empty(server):
+    server.replies = [Raw([chat_delta("length", reasoning_content="hm"), "[DONE]"])]
+    reply = await reply_of(ChatGateway(server.url, "m"))
+    assert (reply.finish, reply.message.raw) == ("length", ())
 
 
 async def test_anthropic_input_is_the_sum_and_later_counts_win(server):

@@ -65,7 +65,7 @@ def looks_right(snapshot):
 def at_work(shop, **options):
     report = AssistantMessage(REPORT, reasoning="A search will find the callers.")
     check = replace(runs("sh check", yield_time_ms=60_000), text="Now the tests.", usage=Usage(15_200, 310))
-    return using(shop, report, RENAME, check, **{"mode": "auto", "size": (120, 38), **options})
+    return using(shop, report, RENAME, check, **{"mode": "auto", "size": (120, 42), **options})
 
 
 async def start_work(user):

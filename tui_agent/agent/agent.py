@@ -23,7 +23,7 @@ class Agent:
         self._turns = Turns(bench, journal, model, self.events.emit)
         self.rewind, self.toolbox = self._turns.rewind, self._turns.toolbox
         self._work: asyncio.Task[None] | None = None
-        self._only_compacting = False
+        self._only_compacting = self._rewinding = False
         self._stop_metering = model.spent.subscribe(journal.note)
         self._subscriptions = [
             bench.sessions.changed.subscribe(lambda session: self._wake() if session.notify else None),
@@ -82,7 +82,15 @@ class Agent:
         self._turns.model, self._stop_metering = model, model.spent.subscribe(self.journal.note)
 
     async def rewind_by(self, plan: Plan) -> None:
-        await self.rewind.carry_out(plan)
+        """No turn starts meanwhile."""
+        if self.busy or self._rewinding or plan.version != self.journal.version:
+            raise AgentError("The conversation moved on in the meantime, so nothing was changed. Try again.")
+        self._rewinding = True
+        try:
+            await self.rewind.carry_out(plan)
+        finally:
+            self._rewinding = False
+            self._wake()
         self.toolbox.scripts.scripts = self.journal.scripts()
         self._turns.told_mode = ""  # the news of it may have gone with the turn
         self._turns.news[:] = [text for text in self._turns.news if text != INTERRUPTED]
@@ -110,7 +118,7 @@ class Agent:
         return bool(self.queued or woken)
 
     def _wake(self) -> None:
-        if self._work is None and (self._needs_turn() or self._turns.compact_focus is not None):
+        if self._work is None and not self._rewinding and (self._needs_turn() or self._turns.compact_focus is not None):
             self._only_compacting, self._turns.stopping = not self._needs_turn(), False
             self._work = asyncio.create_task(self._compact() if self._only_compacting else self._turn())
             self._work.add_done_callback(self._rest)

@@ -40,10 +40,14 @@ def context_tokens(messages: Sequence[Message]) -> int:
     return since + _PROMPT_TOKENS if messages else 0
 
 
-def is_nearly_full(messages: Sequence[Message], window: int) -> bool:
-    # With less than this to fold away, a summary would free nothing.
-    worthwhile = len(messages) > 1 and context_tokens(messages) > window - min(window // 5, 40_000)
-    return worthwhile and sum(map(size, messages[:-1])) > window // 8
+async def is_nearly_full(messages: Sequence[Message], model: Model) -> bool:
+    def by_known_window() -> bool:
+        full = context_tokens(messages) > model.window - min(model.window // 5, 40_000)
+        return full and sum(map(size, messages[:-1])) > model.window // 8  # with less, a summary would free nothing
+
+    if by_known_window():
+        await model.learn_window()  # after a resume, nothing has asked the server yet
+    return by_known_window()
 
 
 async def compact(
@@ -53,10 +57,12 @@ async def compact(
     start = _start_of_recent(messages, min(model.window // 5, sum(map(size, messages)) // 2))
     if start == 0:
         raise GatewayError(
-            f"There is nothing to compact. Send less, or use a model with more than {model.window:,} tokens."
+            f"There is nothing to compact. Use /undo, or a model with more than {model.window:,} tokens."
         )
     recent = sum(isinstance(message, UserMessage) and message.kind == "request" for message in messages[start:])
-    said = "".join(f"<request>\n{text}\n</request>\n" for text in requests[: max(len(requests) - recent, 0)])
+    older = requests[: max(len(requests) - recent, 0)]
+    share = max(model.window // 3 // max(len(older), 1), 2000)  # characters, so that one long request hides no other
+    said = "".join(f"<request>\n{_ends(text, share)}\n</request>\n" for text in older)
     notes = await _summarise(messages[:start], model, emit, focus)
     notes, said = await asyncio.to_thread(lambda: [cut(text, model.window // 8).text for text in (notes, said)])
     text = f"The conversation so far was compacted.\n\nThe user's requests:\n{said}\nNotes:\n{notes}\n\n{facts}"
@@ -64,13 +70,14 @@ async def compact(
 
 
 def _start_of_recent(messages: Sequence[Message], room: int) -> int:
-    """Never at a result, which would be parted from its call. A request that is not answered yet always stays."""
-    start, answered = len(messages), False
+    """Never at a result, which would be parted from its call. The newest request stays until it is answered."""
+    start, has_latest = len(messages), False
     for index in reversed(range(len(messages))):
         room -= size(message := messages[index])
-        answered |= not isinstance(message, UserMessage)
-        if room < 0 and (answered or (isinstance(message, UserMessage) and message.kind == "summary")):
+        has_latest |= not isinstance(message, UserMessage) or message.kind == "summary"
+        if room < 0 and has_latest:
             break
+        has_latest |= isinstance(message, UserMessage) and message.kind == "request"
         if not isinstance(message, ToolResult):
             start = index
     return start
@@ -102,7 +109,7 @@ def _transcript(messages: Sequence[Message], budget: int) -> str:
 
 def _line(message: Message, share: int) -> str:
     if isinstance(message, UserMessage):
-        return f"User: {message.text}"
+        return f"User: {message.text}\n{_ends(message.attached, share * 4)}"
     if isinstance(message, ToolResult):
         return f"Result: {_ends(message.text, share)}"
     calls = "".join(f"\nCall: {call.name} {_ends(call.arguments, share)}" for call in message.calls)

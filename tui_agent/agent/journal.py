@@ -116,6 +116,7 @@ class Journal:
         self.usage = Usage()
         self.dollars: float | None = None
         self.stored = 0
+        self.version = 0  # grows with every entry
         self._archive, self._workspace = archive, workspace
         self._unsaved: list[Entry] = []
         self._lock: int | None = None
@@ -170,6 +171,7 @@ class Journal:
         return sorted(latest.values(), key=lambda script: script.number)
 
     def _apply(self, entry: Entry) -> None:
+        self.version += 1
         match entry:
             case Spent():
                 self.usage += entry.usage

@@ -39,13 +39,17 @@ def _expanded(text: str) -> str:
 
 class McpServers:
     def __init__(self, config: Config, workspace: Path, logs: Path, gate: Gate) -> None:
-        self._servers: dict[str, McpServer] = {_identifier(name): server for name, server in config.mcp.items()}
+        self._configured = {_identifier(name): server for name, server in config.mcp.items()}
+        self._from_project: dict[str, McpServer] = {}
         self._workspace, self._logs, self._gate = workspace, logs, gate
         self._seconds = config.limits.mcp_seconds
         self._project_text = ""
-        self._from_project: set[str] = set()
         self._connections: dict[str, _Connection] = {}
         self._trusting = asyncio.Lock()
+
+    @property
+    def _servers(self) -> dict[str, McpServer]:
+        return {**self._from_project, **self._configured}
 
     @property
     def names(self) -> list[str]:
@@ -53,6 +57,7 @@ class McpServers:
 
     def read_project_file(self) -> None:
         """What runs later is the very text that was read here and shown to the user."""
+        self._from_project = {}
         if not (path := self._workspace / ".mcp.json").is_file():
             return
         self._project_text = read_text(path)
@@ -60,9 +65,7 @@ class McpServers:
             listed = msgspec.json.decode(self._project_text, type=_ProjectFile).mcp_servers
         except msgspec.DecodeError as error:
             raise ConfigError(f"{path} is skipped: {error}.") from error
-        own = {_identifier(name): server for name, server in listed.items()}
-        self._from_project = own.keys() - self._servers.keys()
-        self._servers = own | self._servers
+        self._from_project = {_identifier(name): server for name, server in listed.items()}
 
     async def call(self, server: str, tool: str, arguments: dict[str, Any]) -> Any:
         self._check_name(server)
@@ -107,7 +110,7 @@ class McpServers:
         return tool
 
     async def _connect(self, name: str) -> "_Connection":
-        if name in self._from_project:
+        if name not in self._configured:
             await self._trust()
         if name not in self._connections:
             self._connections[name] = _Connection(self._servers[name], self._workspace, self._logs / f"mcp-{name}.log")

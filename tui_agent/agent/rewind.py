@@ -1,8 +1,9 @@
 """Checkpoints around each turn, and the undo, redo and diff that they make possible."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from tui_agent.agent.journal import Entry, Journal, Redo, Snapshot, Undo
@@ -11,24 +12,26 @@ from tui_agent.errors import AgentError, ToolError
 from tui_agent.folders import workspace_state
 from tui_agent.loop.events import Notice
 from tui_agent.loop.messages import UserMessage
-from tui_agent.workspace.checkpoints import LARGEST_FILE, Checkpoint, Checkpoints, TooLargeError, covers
+from tui_agent.workspace.checkpoints import LARGEST_FILE, Checkpoint, Checkpoints, TooLargeError, lineage, without
 from tui_agent.workspace.diff import FileDiff
 
 HOLD_SECONDS = 2.0
 NOT_COVERED = (
-    f"Not covered: ignored files, files over {LARGEST_FILE >> 20} MB, nested repositories and git's own state."
+    f"Not covered: ignored files, files over {LARGEST_FILE >> 20} MB, empty folders, nested repositories and .git."
 )
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What an undo or a redo would do. `conflicts` were changed by someone else since."""
+    """What an undo or a redo would do. `conflicts` hold something that no checkpoint could bring back."""
 
     entry: Undo | Redo
+    version: int  # of the journal that it was made for
+    request: str
     target: Checkpoint | None = None
     files: Sequence[str] = ()
     conflicts: Sequence[str] = ()
-    request: str = ""
+    after: Checkpoint | None = None  # for a turn that lacks one, so that it can be redone
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Changes:
 
 class Rewind:
     def __init__(self, bench: Workbench, journal: Journal, tell: Callable[[Notice], None]) -> None:
-        self._journal, self._tell = journal, tell
+        self._workspace, self._journal, self._tell = bench.workspace, journal, tell
         folder = workspace_state(bench.workspace) / "checkpoints.git"
         self._checkpoints = Checkpoints(bench.workspace, folder, bench.boundary.hidden)
         self._taking: asyncio.Task[Checkpoint | None] | None = None
@@ -48,12 +51,11 @@ class Rewind:
         self._off = False
 
     def begin_turn(self) -> None:
-        """Call it when the first request is out. A checkpoint that is still being taken is too old to use."""
+        """Call it when the first request is out."""
         if self._state == "idle":
-            busy = self._taking is not None and not self._taking.done()
-            self._state = "missed" if self._off or busy else "taking"
-            if self._state == "taking":
-                self._taking = asyncio.create_task(self._take())
+            self._state = "missed" if self._off else "taking"
+            if not self._off:
+                self._taking = asyncio.create_task(self._take(after=self._taking))
 
     async def ready(self) -> None:
         """Holds the first action back until the checkpoint is taken, but not for long."""
@@ -84,22 +86,31 @@ class Rewind:
         if not turn:
             raise AgentError(f"There is nothing to {'undo' if undoing else 'redo'}.")
         request = next((e.text for e in turn if isinstance(e, UserMessage) and e.kind == "request"), "")
+        plan = Plan(entry, self._journal.version, request)
         if (before := _snapshot(turn, "before")) is None:
-            return Plan(entry, request=request)
-        now = await asyncio.to_thread(self._checkpoints.take)
-        after = _snapshot(turn, "after")
-        if after is None and undoing:  # the app died in that turn, so we cannot tell whose the changes are
-            await self._journal.add(Snapshot("after", now))
-        source, target = (after or now, before) if undoing else (before, after or now)
-        files = [
-            name for name in await asyncio.to_thread(self._checkpoints.changed, source, target) if covers(now, name)
-        ]
-        touched = set(await asyncio.to_thread(self._checkpoints.changed, source, now) if after else files)
-        differing = set(await asyncio.to_thread(self._checkpoints.changed, target, now))
-        conflicts = [name for name in touched if name in differing and _in_the_way(name, files)]
-        return Plan(entry, target, files, sorted(conflicts), request)
+            return plan
+        try:
+            return await asyncio.to_thread(self._with_files, plan, before, _snapshot(turn, "after"))
+        except TooLargeError as error:
+            raise AgentError(
+                f"Cannot compare files: {error}. Have git ignore the largest folder, and retry."
+            ) from error
+
+    def _with_files(self, plan: Plan, before: Checkpoint, after: Checkpoint | None) -> Plan:
+        changed, now = self._checkpoints.changed, self._checkpoints.take()
+        source, target = (after or now, before) if isinstance(plan.entry, Undo) else (before, after or now)
+        files = without(changed(source, target), now.uncovered)
+        # With no `after`, the app died in that turn, and we cannot tell whose the changes are.
+        touched = set(changed(source, now) if after else files).intersection(changed(target, now))
+        conflicts = _in_the_way(touched.union(now.uncovered), files)
+        # An ignored file that has vanished may live on under one of these names, and nowhere else.
+        if any(not os.path.lexists(self._workspace / name) for name in target.uncovered):
+            conflicts.update(self._checkpoints.absent(target, files))
+        return replace(plan, target=target, files=files, conflicts=sorted(conflicts), after=None if after else now)
 
     async def carry_out(self, plan: Plan) -> None:
+        if plan.after:
+            await self._journal.add(Snapshot("after", plan.after))
         if plan.target and plan.files:
             await self.restore(plan.target, plan.files)
         await self._journal.add(plan.entry)
@@ -127,7 +138,9 @@ class Rewind:
         except OSError as error:
             raise AgentError(f"Cannot restore {error.filename}: {error.strerror}.") from error
 
-    async def _take(self) -> Checkpoint | None:
+    async def _take(self, after: asyncio.Task[Checkpoint | None] | None = None) -> Checkpoint | None:
+        if after:  # an earlier turn's, which is too old to use
+            await after
         try:
             return await asyncio.to_thread(self._checkpoints.take)
         except (ToolError, OSError) as error:
@@ -141,6 +154,7 @@ def _snapshot(turn: Sequence[Entry], when: str) -> Checkpoint | None:
     return next((e.checkpoint for e in reversed(turn) if isinstance(e, Snapshot) and e.when == when), None)
 
 
-def _in_the_way(name: str, files: Sequence[str]) -> bool:
+def _in_the_way(others: Iterable[str], files: Sequence[str]) -> set[str]:
     """Restoring a file also replaces a folder of that name, or a file where it needs a folder."""
-    return any(name == other or name.startswith(f"{other}/") or other.startswith(f"{name}/") for other in files)
+    restored, needed = set(files), {folder for name in files for folder in lineage(name)}
+    return {name for name in others if name in needed or not restored.isdisjoint(lineage(name))}

@@ -36,7 +36,7 @@ async def run_subagent(
             changed()
 
     async def make_room(messages: list[Message], overflowed: bool) -> None:
-        if overflowed or compaction.is_nearly_full(messages, model.window):
+        if overflowed or await compaction.is_nearly_full(messages, model):
             summary = await compaction.compact(messages, model, [prompt], bench.sessions.listing(), follow)
             messages[:] = summary.apply(messages)
 

@@ -58,6 +58,8 @@ class Turns:
             end = TurnEnd("interrupted") if self.stopping else await loop.generate(journal.context, self._on_event)
         except AgentError as error:
             end = TurnEnd("failed", error=str(error))
+        except Exception as fault:  # even a fault of ours must not cost the turn its checkpoint
+            end = TurnEnd("failed", error=f"Internal error: {fault!r}")
         self.toolbox.abandon_scripts("The turn ended before it could run.")
         self.toolbox.commands.started.clear()
         if self._warming:
@@ -85,7 +87,7 @@ class Turns:
 
     async def compact(self) -> None:
         journal, focus, self.compact_focus = self._journal, self.compact_focus or "", None
-        requests = [e.text for e in journal.entries if isinstance(e, UserMessage) and e.kind == "request"]
+        requests = [e.content for e in journal.entries if isinstance(e, UserMessage) and e.kind == "request"]
         self._emit(Compacting())
         facts = [self._bench.sessions.listing(), describe_mode(self._bench.gate.situation)]
         if files := await self.rewind.changed_files():
@@ -115,7 +117,7 @@ class Turns:
 
     async def _before_step(self, messages: list[Message], overflowed: bool) -> None:
         await self._deliver()
-        if overflowed or compaction.is_nearly_full(messages, self.model.window):
+        if overflowed or await compaction.is_nearly_full(messages, self.model):
             await self.compact()
         elif self.compact_focus is not None:
             try:

@@ -140,7 +140,9 @@ def main() -> None:
     except AgentError as error:
         print(f"tui-agent: {visible(str(error))}", file=sys.stderr)
         code = 2 if isinstance(error, ConfigError) else 1
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try stdout again as it exits
+        if not isinstance(error, BrokenPipeError):
+            print(visible(f"tui-agent: Cannot use {error.filename or 'stdout'}: {error.strerror}."), file=sys.stderr)
         code = 1
     sys.exit(code)

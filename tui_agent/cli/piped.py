@@ -5,11 +5,12 @@ import os
 import select
 import stat
 import sys
+from pathlib import Path
 
 from tui_agent.errors import ConfigError
 
 LARGEST = 8 << 20
-_SIBLING_SECONDS, _STRANGER_SECONDS = 600, 0.2
+_PIPELINE_SECONDS, _STRANGER_SECONDS, _TOGETHER_SECONDS = 600, 0.2, 5
 
 
 def read_attachment() -> str:
@@ -18,27 +19,28 @@ def read_attachment() -> str:
     mode = os.fstat(0).st_mode
     if not (stat.S_ISREG(mode) or stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
         return ""
-    if not select.select([0], [], [], _STRANGER_SECONDS)[0]:
-        if not (stat.S_ISFIFO(mode) and _has_writing_sibling()):
+    if not select.select([0], [], [], _STRANGER_SECONDS if sys.platform == "linux" else 3)[0]:
+        if not (stat.S_ISFIFO(mode) and _is_in_pipeline()):
             print("Nothing came on stdin, so nothing is attached.", file=sys.stderr)
             return ""
         print("Waiting for the piped input…", file=sys.stderr)
-        if not select.select([0], [], [], _SIBLING_SECONDS)[0]:
+        if not select.select([0], [], [], _PIPELINE_SECONDS)[0]:
             raise ConfigError("The command before the pipe printed nothing for ten minutes. Run it first, into a file.")
     return read_all()
 
 
-def _has_writing_sibling() -> bool:
-    """Whether this is a shell's pipeline with a slow first command: another child of our parent prints into it."""
-    from tui_agent.terminal.family import children, descendants
+def _is_in_pipeline() -> bool:
+    """Whether a command that started with us prints into our stdin. A bare `sleep` only holds it open."""
+    pipe, starts = os.fstat(0), []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if os.path.samestat((process / "fd/1").stat(), pipe) and (process / "comm").read_text() != "sleep\n":
+                starts.append(_start_seconds(process))
+    return any(abs(start - _start_seconds(Path("/proc/self"))) < _TOGETHER_SECONDS for start in starts)
 
-    pipe = os.fstat(0)
-    for sibling in set(children(os.getppid())) - {os.getpid()}:
-        for pid in (sibling, *descendants(sibling)):
-            with contextlib.suppress(OSError):
-                if os.path.samestat(os.stat(f"/proc/{pid}/fd/1"), pipe):
-                    return True
-    return False
+
+def _start_seconds(process: Path) -> float:
+    return int((process / "stat").read_bytes().rpartition(b")")[2].split()[19]) / os.sysconf("SC_CLK_TCK")
 
 
 def read_all() -> str:

@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from tui_agent.errors import GatewayError
 from tui_agent.gateways.failures import stream_failure
 from tui_agent.gateways.http import HttpGateway
@@ -47,13 +49,13 @@ class AnthropicGateway(HttpGateway):
             if not request.allow_calls:
                 body["tool_choice"] = {"type": "none"}
         if self._effort:
-            body["output_config"] = {"effort": self._effort}
+            body["output_config"] = {"effort": "low" if self._effort in ("none", "minimal") else self._effort}
         return body
 
     def _messages(self, messages: Sequence[Message]) -> list[Block]:
         """Neighbours of one role are joined, since a step's results must all be in the next message."""
         items: list[Block] = []
-        for message in messages:
+        for message in _with_plain_ids(messages):
             role = "assistant" if isinstance(message, AssistantMessage) else "user"
             blocks = self._blocks(message)
             if items and items[-1]["role"] == role:
@@ -65,7 +67,7 @@ class AnthropicGateway(HttpGateway):
     def _blocks(self, message: Message) -> list[Block]:
         if isinstance(message, ToolResult):
             content = _content(message.text, message.images) if message.images else message.text
-            result = {"type": "tool_result", "tool_use_id": _plain_id(message.call_id), "content": content}
+            result = {"type": "tool_result", "tool_use_id": message.call_id, "content": content}
             return [{**result, "is_error": message.failed}]
         if not isinstance(message, AssistantMessage):
             return _content(message.content, message.images)
@@ -74,13 +76,21 @@ class AnthropicGateway(HttpGateway):
         return _content(message.text, ()) + [_tool_use(call) for call in message.calls]
 
 
-def _plain_id(call_id: str) -> str:
-    """Other providers' ids may hold characters that this one refuses."""
-    return re.sub(r"[^a-zA-Z0-9_-]", "_", call_id)
+def _with_plain_ids(messages: Sequence[Message]) -> Iterator[Message]:
+    """Other providers' ids may hold characters that this one refuses, or come again in a later step."""
+    latest: dict[str, str] = {}
+    for step, message in enumerate(messages):
+        if isinstance(message, AssistantMessage) and not any(block.get("type") == "tool_use" for block in message.raw):
+            latest = {call.id: f"{re.sub(r'[^a-zA-Z0-9_-]', '_', call.id)}_{step}" for call in message.calls}
+            yield replace(message, calls=tuple(replace(call, id=latest[call.id]) for call in message.calls))
+        elif isinstance(message, ToolResult) and message.call_id in latest:
+            yield replace(message, call_id=latest.pop(message.call_id))
+        else:
+            yield message
 
 
 def _tool_use(call: ToolCall) -> Block:
-    return {"type": "tool_use", "id": _plain_id(call.id), "name": call.name, "input": call.parse_or_empty()}
+    return {"type": "tool_use", "id": call.id, "name": call.name, "input": call.parse_or_empty()}
 
 
 def _content(text: str, images: Sequence[Image]) -> list[Block]:

@@ -42,7 +42,7 @@ class ChatGateway(HttpGateway):
         images: list[Image] = []
         for index, message in enumerate(messages, 1):
             if isinstance(message, AssistantMessage):
-                items.append(self._assistant(message))
+                items += [self._assistant(message)] if message.text or message.calls else []
             elif isinstance(message, ToolResult):
                 items.append({"role": "tool", "tool_call_id": message.call_id, "content": message.text})
                 # A result cannot hold an image here, so images follow the last result of their step.
@@ -121,7 +121,8 @@ class _Reader:
             _add_detail(self._extras.setdefault("reasoning_details", []), detail)
         if delta.get("extra_content"):
             self._extras["extra_content"] = delta["extra_content"]
-        if text := delta.get("content") or delta.get("refusal"):
+        content = delta.get("content") or delta.get("refusal") or ""
+        if text := content if isinstance(content, str) else "".join(part.get("text") or "" for part in content):
             self._text.append(text)
             yield TextDelta(text)
         for piece in delta.get("tool_calls") or ():

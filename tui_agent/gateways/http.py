@@ -86,7 +86,10 @@ class HttpGateway(ABC):
             raise GatewayError("The reply broke off before its end.", retryable=True)
         reply = reader.reply()
         if not (reply.message.text.strip() or reply.message.calls or reply.finish == "pause"):
-            raise GatewayError("The model's reply was empty.", retryable=True)
+            if reply.finish != "length":
+                raise GatewayError("The model's reply was empty.", retryable=True)
+            # It spent its whole limit on reasoning. That must be counted, and cannot be replayed alone.
+            reply = replace(reply, message=replace(reply.message, raw=()), continuation=None)
         yield replace(reply, message=replace(reply.message, origin=self._origin))
 
     async def aclose(self) -> None:

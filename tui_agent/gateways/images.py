@@ -21,25 +21,28 @@ class ImageFallback:
         self._inner = inner
         self._sees_images = sees_images
         self._refused: set[Image] = set()
+        self._accepted: set[Image] = set()
 
     async def stream(self, request: Request) -> ReplyStream:
         held = {image for m in request.messages if not isinstance(m, AssistantMessage) for image in m.images}
-        fresh = held - self._refused
+        untried = held - self._refused - self._accepted
         reason = "The config says that this model cannot see images."
-        if self._sees_images or not fresh:
+        if self._sees_images or not untried:
             try:
                 async with aclosing(self._inner.stream(_without(request, held & self._refused))) as events:
                     async for event in events:
+                        self._accepted |= untried
                         yield event
                 return
             except GatewayError as error:
-                if not fresh or not _may_be_the_images(error):
+                if not untried or not _may_be_the_images(error):
                     raise
                 reason = str(error)
-        self._refused |= fresh
-        yield Notice(f"{reason} Going on without the image; /model chooses another model.", "warning")
-        async with aclosing(self._inner.stream(_without(request, held))) as events:
+        async with aclosing(self._inner.stream(_without(request, held - self._accepted))) as events:
             async for event in events:
+                if not untried <= self._refused:  # only an answer shows that the images were the trouble
+                    self._refused |= untried
+                    yield Notice(f"{reason} Going on without the image; /model chooses another model.", "warning")
                 yield event
 
 
@@ -49,7 +52,9 @@ def _may_be_the_images(error: GatewayError) -> bool:
 
 def _without(request: Request, refused: set[Image]) -> Request:
     def strip(message: Message) -> Message:
-        if isinstance(message, AssistantMessage) or refused.isdisjoint(message.images):
+        if isinstance(message, AssistantMessage):
+            return message.without_thinking()  # its signature may cover an image that is now gone
+        if refused.isdisjoint(message.images):
             return message
         kept = tuple(image for image in message.images if image not in refused)
         return replace(message, text=message.text + _LEFT_OUT, images=kept)

@@ -126,7 +126,9 @@ class TextGenerationLoop:
         if turn.repeats.stuck:
             raise AgentError(f"The model sent the same failing call {STOP_AT} times. Give it a hint, and go on.")
         if turn.cut_replies >= MAX_CUT_REPLIES:
-            raise AgentError("The model's replies keep hitting its output limit. Ask for less at a time.")
+            raise AgentError(
+                "The model's replies keep hitting its output limit. Ask for less at a time, or lower /effort."
+            )
         if cut and not message.calls:
             await turn.add(news(CUT_OFF))
         return None if message.calls or reply.finish != "stop" else "done"

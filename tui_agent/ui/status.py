@@ -70,7 +70,7 @@ class Status:
         return [Line([*fit(safe(spans), width), (" " + "─" * width, palette.border)])]
 
     def queue(self, queued: Sequence[str], width: int, palette: Palette) -> list[Line]:
-        hint = [("queued · Up takes it back", palette.muted)]
+        hint = [("queued · Up takes it back ", palette.muted)]
         return [row([(" ↳ ", palette.accent), (one_line(text), PLAIN)], hint, width) for text in queued[-_QUEUE_ROWS:]]
 
     def footer(self, agent: Agent, session: Session | None, width: int, palette: Palette) -> list[Line]:

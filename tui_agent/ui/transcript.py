@@ -10,6 +10,7 @@ from tui_agent.ui.blocks import CallBlock, FoldedBlock, NoticeBlock, UserBlock
 from tui_agent.ui.reply import ReplyBlocks
 from tui_agent.ui.view.block import Block
 
+_HINT = NoticeBlock("Describe a task. @ attaches, ! runs, / lists actions.", "hint")
 _ENDINGS = {"interrupted": "Interrupted.", "step_limit": "The step limit was reached. Send a message to go on."}
 
 
@@ -23,7 +24,7 @@ class Transcript:
         self._reasoning: FoldedBlock | None = None
 
     def load(self, entries: Sequence[Entry], scripts: Sequence[Script]) -> None:
-        self.blocks.clear()
+        self.blocks[:] = [_HINT]
         self.open_calls.clear()
         by_call = {script.call_id: script for script in scripts}
         for entry in entries:
@@ -92,6 +93,8 @@ class Transcript:
             if block := self.open_calls.pop(message.call_id, None):
                 block.finish(message)
         elif message.kind == "request":
+            if self.blocks[:1] == [_HINT]:
+                del self.blocks[0]
             self.blocks.append(UserBlock(message.text))
         elif message.kind == "summary":
             self.blocks.append(FoldedBlock("The context was compacted", message.text, self.unfolded))

@@ -29,7 +29,6 @@ from tui_agent.ui.terminal_control import TerminalControl
 from tui_agent.workspace.git import branch
 
 LONG_TURN_SECONDS = 20
-_HINT = "Describe a task. @ attaches a file, ! runs a command, / lists actions."
 
 
 class Workplace:
@@ -94,8 +93,6 @@ class Workplace:
     def reload(self) -> None:
         agent = self.desk.agent
         self._transcript.load(agent.journal.entries, agent.toolbox.scripts.scripts)
-        if not self._transcript.blocks:
-            self._transcript.blocks.append(NoticeBlock(_HINT, "hint"))
         self.panes.conversation.view.show(self._transcript.blocks)
         self.panes.scripts.watch_session(agent.toolbox.scripts)
         self.status.branch = branch(agent.bench.workspace)

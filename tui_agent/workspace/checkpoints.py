@@ -18,13 +18,15 @@ LARGEST_FILE = 10 << 20
 MOST_FILES = 50_000
 MOST_BYTES = 1 << 30
 _BATCH = 4000
+_USUAL_MODES = (0o644, 0o755, 0o664, 0o775)  # what git itself gives, under either common umask
 
 
-class Checkpoint(Struct, frozen=True):
+class Checkpoint(Struct, frozen=True, omit_defaults=True):
     """`uncovered` has the ignored and very large files, and with a final slash, such folders and repositories."""
 
     tree: str
     uncovered: tuple[str, ...] = ()
+    modes: dict[str, int] = {}  # of the files whose permissions are unusual, since git knows only the executable bit
 
 
 class TooLargeError(ToolError):
@@ -49,7 +51,8 @@ class Checkpoints:
             (self._folder / "index.lock").unlink(missing_ok=True)  # left by a crash, since we hold the real lock
             # The index starts from what git lists today, so a file that became ignored drops out of it.
             listed, ignored = self._list()
-            covered, large = self._sort_out(listed)
+            modes, large = self._sort_out(listed)
+            covered = list(modes)
             gone = set(names(self._git("ls-files", "-z"))).difference(covered)
             if gone:
                 self._git("update-index", "--force-remove", "-z", "--stdin", stdin=_joined(gone))
@@ -58,30 +61,30 @@ class Checkpoints:
                     raise ToolError("the app is closing")
                 batch = _joined(covered[at : at + _BATCH])
                 self._git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=batch)
-            return Checkpoint(self._git("write-tree").decode().strip(), (*ignored, *large))
+            return Checkpoint(self._git("write-tree").decode().strip(), (*_innermost(ignored), *large), _unusual(modes))
 
     def changed(self, old: Checkpoint, new: Checkpoint) -> list[str]:
         """The files that differ. One that either checkpoint does not cover is neither added nor removed."""
         differing = names(self._git("diff-tree", "-r", "-z", "--name-only", "--no-renames", old.tree, new.tree))
-        return [name for name in differing if covers(old, name) and covers(new, name)]
+        return without(differing, (*old.uncovered, *new.uncovered))
 
     def diff(self, old: Checkpoint, new: Checkpoint, name: str) -> FileDiff:
         return file_diff(name, self._content(old, name), self._content(new, name))
 
+    def absent(self, checkpoint: Checkpoint, paths: Sequence[str]) -> set[str]:
+        return set(paths).difference(names(self._git("ls-tree", "-r", "-z", "--name-only", checkpoint.tree)))
+
     def restore(self, checkpoint: Checkpoint, paths: Sequence[str]) -> None:
-        held = set(names(self._git("ls-tree", "-r", "-z", "--name-only", checkpoint.tree)))
-        for name in paths:
-            if name not in held:
-                self._remove(self._workspace / name)
-        wanted = [name for name in paths if name in held]
-        modes = {name: mode for name in wanted if (mode := _file_mode(self._workspace / name)) is not None}
+        absent = self.absent(checkpoint, paths)
+        for name in absent:
+            self._remove(self._workspace / name)
+        wanted = [name for name in paths if name not in absent]
         with tempfile.TemporaryDirectory() as scratch:
             index = {"GIT_INDEX_FILE": f"{scratch}/index"}
             self._git("read-tree", checkpoint.tree, env=index)
             self._git("checkout-index", "--force", "-z", "--stdin", stdin=_joined(wanted), env=index)
-        for name, mode in modes.items():  # git knows only whether a file is executable
-            if (restored := _file_mode(self._workspace / name)) is not None:
-                (self._workspace / name).chmod(mode & ~0o111 | ((mode & 0o444) >> 2 if restored & 0o100 else 0))
+        for name in checkpoint.modes.keys() & wanted:
+            (self._workspace / name).chmod(checkpoint.modes[name])
 
     def _git(self, *arguments: str, stdin: bytes = b"", env: dict[str, str] | None = None) -> bytes:
         settings = ("core.autocrlf=false", "core.fileMode=true", "core.symlinks=true", "core.looseCompression=1")
@@ -102,10 +105,11 @@ class Checkpoints:
         no_index = {"GIT_INDEX_FILE": str(self._folder / "none")}
         return names(self._git(*listing, env=no_index)), names(self._git(*ignored, env=no_index))
 
-    def _sort_out(self, listed: list[str]) -> tuple[list[str], list[str]]:
+    def _sort_out(self, listed: list[str]) -> tuple[dict[str, int], list[str]]:
+        """The files to cover, with their modes, and those to leave out."""
         if len(listed) > MOST_FILES:
             raise TooLargeError(f"the workspace has more than {MOST_FILES:,} files")
-        covered, left_out, total = [], [], 0
+        covered, left_out, total = {}, [], 0
         behind_link = {f for f in set(map(os.path.dirname, listed)) if not _is_real(self._workspace / f)}
         for name in listed:
             path = os.path.join(self._workspace, name)
@@ -117,7 +121,7 @@ class Checkpoints:
             elif status.st_size > LARGEST_FILE or not (stat.S_ISLNK(status.st_mode) or _is_readable(path, status)):
                 left_out.append(name)
             else:
-                covered.append(name)
+                covered[name] = status.st_mode
                 total += status.st_size
         if total > MOST_BYTES:
             raise TooLargeError(f"the workspace's files take more than {MOST_BYTES >> 30} GB")
@@ -137,8 +141,26 @@ class Checkpoints:
                     (self._workspace / folder).rmdir()
 
 
-def covers(checkpoint: Checkpoint, name: str) -> bool:
-    return not any(name == other or (other.endswith("/") and name.startswith(other)) for other in checkpoint.uncovered)
+def lineage(name: str) -> list[str]:
+    """The path itself, and each folder that it lies in."""
+    parts = name.rstrip("/").split("/")
+    return ["/".join(parts[:length]) for length in range(len(parts), 0, -1)]
+
+
+def without(paths: Iterable[str], uncovered: Iterable[str]) -> list[str]:
+    left_out = set(uncovered)
+    return [name for name in paths if left_out.isdisjoint((name, *(f"{folder}/" for folder in lineage(name)[1:])))]
+
+
+def _innermost(ignored: list[str]) -> list[str]:
+    """git also lists a folder that merely holds nothing but ignored things, and what appears there is covered."""
+    holders = {f"{folder}/" for name in ignored for folder in lineage(name)[1:]}
+    return [name for name in ignored if name not in holders]
+
+
+def _unusual(modes: dict[str, int]) -> dict[str, int]:
+    files = {name: stat.S_IMODE(mode) for name, mode in modes.items() if stat.S_ISREG(mode)}
+    return {name: mode for name, mode in files.items() if mode not in _USUAL_MODES}
 
 
 def _is_real(folder: Path) -> bool:
@@ -147,10 +169,6 @@ def _is_real(folder: Path) -> bool:
 
 def _is_readable(path: str, status: os.stat_result) -> bool:
     return stat.S_ISREG(status.st_mode) and os.access(path, os.R_OK)
-
-
-def _file_mode(path: Path) -> int | None:
-    return stat.S_IMODE(path.stat().st_mode) if path.is_file() and _is_real(path) else None
 
 
 def _joined(paths: Iterable[str]) -> bytes:

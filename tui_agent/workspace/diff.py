@@ -51,7 +51,8 @@ def file_diff(path: str, before: bytes | None, after: bytes | None) -> FileDiff:
 
 
 def _by_difflib(before: bytes, after: bytes) -> list[str]:
-    return list(difflib.unified_diff(*(split_lines(side.decode(errors="replace")) for side in (before, after))))[2:]
+    old, new = (split_lines(side.decode(errors="replace")) for side in (before, after))
+    return list(difflib.unified_diff(old, new))[2:]
 
 
 def _by_git(before: bytes, after: bytes) -> list[str]:

@@ -91,14 +91,13 @@ class ConversationCommands(Commands):
     async def _rewind(self, entry: Undo | Redo, verb: str) -> None:
         self.require_idle()
         plan = await self.agent.rewind.plan(entry)
-        note = f"These have changed since, and those changes would be lost: {_some(plan.conflicts)}"
+        note = f"These changed after the turn, or may hold an ignored file, and would be lost: {_some(plan.conflicts)}"
         if plan.conflicts and not await self.confirm("Overwrite later changes?", note, "Overwrite them"):
             return
-        self.require_idle()
         await self.agent.rewind_by(plan)
         self.place.reload()
-        files = f"Restored {_some(plan.files)}. {NOT_COVERED}" if plan.files else "No file was restored."
-        self.place.say(f"{verb} a turn. {files}")
+        files = f"Restored {_some(plan.files)}." if plan.files else "No file was restored."
+        self.place.say(f"{verb} a turn. {files} {NOT_COVERED}")
         composer = self.place.composer
         if isinstance(entry, Undo) and not composer.text:
             self.place.status.flash("Up brings its message back")

@@ -103,15 +103,13 @@ class ScriptsPane(Pane):
         for script in self._listed():
             chosen = script is self.selected
             first_line = one_line(script.source[:300].strip().partition("\n")[0])
-            left = [
-                palette.mark(SCRIPT_MOODS.get(script.state, "busy")),
-                (f"{script.number} ", BOLD if chosen else PLAIN),
+            name = [
+                (f"Script {script.number}", BOLD if chosen else PLAIN),
+                ("" if chosen else f" {first_line}", palette.muted),
             ]
             state = f"{script.state} · {script.seconds:.2f} s" if script.finished else script.state
-            fill = palette.band if chosen else PLAIN
-            lines.append(
-                row([*left, (first_line, PLAIN if chosen else palette.muted)], [(state, palette.muted)], width, fill)
-            )
+            mark = palette.mark(SCRIPT_MOODS.get(script.state, "busy"))
+            lines.append(row([mark, *name], [(state, palette.muted)], width, palette.band if chosen else PLAIN))
         return lines
 
     def _sections(self, script: Script) -> list[Block]:
