@@ -153,7 +153,7 @@ async def test_a_password_prompt_waits_for_the_user_and_records_nothing(manager)
     session.type(b"hunter2\r")
     result = await waiting
     assert (result.output, result.notes) == ("Password: 7\n", ("the user typed in this session",))
-    assert session.output.log.path.read_text() == "Password: 7\n"
+    assert session.output.log.cite().read_text() == "Password: 7\n"
 
 
 async def test_with_no_user_a_password_prompt_returns_at_once(manager):

@@ -9,7 +9,6 @@ import pytest
 from tests.support.helpers import processes_in, until
 from tui_agent import ToolError
 from tui_agent.terminal import family, output
-from tui_agent.text import tokens
 
 LONG = 100_000
 
@@ -24,7 +23,6 @@ LONG = 100_000
     ids=["lines", "one line", "random bytes"],
 )
 async def test_a_flood_has_flat_memory_and_the_true_tail(manager, source, size, least_tokens):
-    tokens.encoding()
     tracemalloc.start()
     # Without OPOST the kernel passes the bytes on several times faster; the resets end what random bytes began.
     cmd = f"stty -opost -echo; {source} | head -c {size}; printf '\\033\\\\\\033[?1049l\\033[H\\033[2J\\nEND\\n'"
@@ -57,8 +55,10 @@ async def test_a_thousand_commands_leak_nothing(manager):
             await manager.exec_command("echo x")
         keeper = manager._keeper.start()._process.pid
         await until(lambda: not any(session._pty._master for session in manager.sessions.values()))
+        with pytest.raises(ToolError):  # its answer shows that the keeper has finished forking its spare
+            await manager.exec_command("", workdir="missing")
         descriptors = [len(os.listdir(f"/proc/{pid}/fd")) for pid in (os.getpid(), keeper)]
-        return descriptors, family.children(keeper), len(manager.sessions), len(os.listdir(manager._logs))
+        return descriptors, len(family.children(keeper)), len(manager.sessions), len(os.listdir(manager._logs))
 
     assert await held_after(50) == await held_after(1000)
 
@@ -69,6 +69,14 @@ async def test_input_that_nobody_reads_blocks_nothing(manager):
     assert "the program is not reading" in result.notes[0]
     assert (await manager.exec_command("echo other")).output == "other\n"
     assert (await manager.write_stdin(1, "\x03", yield_time_ms=LONG)).exit_code == 130
+
+
+async def test_a_killed_spare_is_replaced(manager):
+    keeper = int((await manager.exec_command("echo $PPID")).output)
+    (spare,) = await until(lambda: family.children(keeper))
+    os.kill(spare, signal.SIGKILL)
+    await until(lambda: spare not in family.children(keeper))
+    assert (await manager.exec_command("echo fine")).output == "fine\n"
 
 
 async def test_a_dead_keeper_loses_its_sessions_and_the_next_command_works(manager, workspace):

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from msgspec import Struct
+
 from tui_agent.errors import DeniedError
 from tui_agent.loop.events import Notice
 from tui_agent.observable import Signal
@@ -15,8 +17,7 @@ from tui_agent.text.visible import encodable, one_line
 from tui_agent.workspace.diff import FileDiff
 
 
-@dataclass(frozen=True)
-class Question:
+class Question(Struct, frozen=True):
     title: str  # reads on from "Allow: …"
     text: str = ""
     language: str = "text"
@@ -27,8 +28,7 @@ class Question:
         return encodable(f"{self.title}: {one_line(subject)}" if subject else self.title)
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(Struct, frozen=True):
     choice: Literal["once", "always", "network", "no"]
     reason: str = ""
 

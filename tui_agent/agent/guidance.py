@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec import Struct
+
 from tui_agent.agent.user_files import read_text
 from tui_agent.errors import ConfigError
 from tui_agent.folders import config_folder
@@ -22,8 +24,7 @@ INIT_PROMPT = (
 )
 
 
-@dataclass(frozen=True)
-class Skill:
+class Skill(Struct, frozen=True):
     name: str
     description: str
     path: Path

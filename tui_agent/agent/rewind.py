@@ -3,8 +3,10 @@
 import asyncio
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tui_agent.agent.journal import Entry, Journal, Redo, Snapshot, Undo
 from tui_agent.agent.workbench import Workbench
@@ -21,8 +23,7 @@ NOT_COVERED = (
 )
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     """What an undo or a redo would do. `conflicts` hold something that no checkpoint could bring back."""
 
     entry: Undo | Redo
@@ -34,8 +35,7 @@ class Plan:
     after: Checkpoint | None = None  # for a turn that lacks one, so that it can be redone
 
 
-@dataclass(frozen=True)
-class Changes:
+class Changes(Struct, frozen=True):
     since: Checkpoint
     now: Checkpoint
     files: Sequence[str]

@@ -1,7 +1,8 @@
 """What the command line asked for, and the model and the conversation that it comes to."""
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from tui_agent.agent.choice import choose
 from tui_agent.agent.config import Config
@@ -11,8 +12,7 @@ from tui_agent.errors import ConfigError
 from tui_agent.gateways.providers import Api
 
 
-@dataclass(frozen=True)
-class Start:
+class Start(Struct, frozen=True):
     workspace: Path
     config: Config
     model: str = ""

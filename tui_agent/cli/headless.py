@@ -29,10 +29,12 @@ def run_headless(start: Start, prompt: str, as_json: bool) -> int:
 async def _run(start: Start, prompt: str, attached: str, printer: Printer) -> int:
     if (model := await start.find_model()) is None:
         raise ConfigError(NO_MODEL)
+    connecting = asyncio.create_task(model.connected())  # its imports overlap the waits for the disk and the sandbox
     async with open_desk(start, model, user_present=False) as desk:
         desk.agent.events.subscribe(printer.show)
         for notice in desk.notices:
             printer.show(notice)
+        await connecting
         desk.agent.submit(prompt, attached)
         end = await _until_done(desk.agent, printer)
     printer.finish(end)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import importlib
 import json
 import os
 from abc import ABC, abstractmethod
@@ -125,6 +126,9 @@ class HttpGateway(ABC):
         """Slow, for its imports and its certificates, which plain HTTP does without."""
         import httpx
 
+        for module in ("httpx_sse", "anyio._backends._asyncio"):  # or the first request would import them on the loop
+            with contextlib.suppress(ImportError):
+                importlib.import_module(module)
         timeout = httpx.Timeout(self._idle_seconds, connect=CONNECT_SECONDS)
         # A proxy from the environment is for the outside world, and could not reach this machine's loopback.
         local = self._base.hostname in ("localhost", "127.0.0.1", "::1")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Literal
 
 from msgspec import Struct
@@ -34,8 +33,7 @@ class Rule(Struct, frozen=True):
 NETWORK_RULE = Rule((), "network")
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(Struct, frozen=True):
     cmd: str
     shell: str = "bash"
     escalate: Escalation | None = None
@@ -43,31 +41,26 @@ class Command:
     may_reach_secrets: bool = False  # by a symlink, or since they lie in the workspace
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(Struct, frozen=True):
     session_id: int
     chars: str
     confinement: str
     users_own: bool = False
 
 
-@dataclass(frozen=True)
-class Script:
+class Script(Struct, frozen=True):
     pass
 
 
-@dataclass(frozen=True)
-class Read:
+class Read(Struct, frozen=True):
     zone: Zone
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(Struct, frozen=True):
     zones: frozenset[Zone]
 
 
-@dataclass(frozen=True)
-class McpCall:
+class McpCall(Struct, frozen=True):
     server: str
     tool: str
 
@@ -76,8 +69,7 @@ Action = Command | Input | Script | Read | Edit | McpCall
 Grant = Rule | str  # a rule lasts for the workspace; a string for the conversation
 
 
-@dataclass(frozen=True)
-class Situation:
+class Situation(Struct, frozen=True):
     mode: Mode
     sandboxed: bool
     grants: Collection[Grant] = ()

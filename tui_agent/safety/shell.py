@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import itertools
 import re
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
@@ -20,8 +21,7 @@ _DOUBTFUL = re.compile(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f\x7f]|\\\n")
 _LONGEST = 10_000
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True):
     words: tuple[str, ...]
     globs: tuple[str, ...] = ()  # the words that the shell may expand into file names
 

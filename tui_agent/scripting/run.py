@@ -4,9 +4,10 @@ import asyncio
 import os
 import signal
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from tui_agent.errors import AgentError
 from tui_agent.loop.messages import Image
@@ -26,8 +27,7 @@ _KINDS = {
 Function = Callable[[dict[str, Any], "Run", Operation], Awaitable[Any]]
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(Struct, frozen=True):
     seconds: float = 120
     memory_mb: int = 2048
 

@@ -8,8 +8,9 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from tui_agent.errors import StoreError
 from tui_agent.folders import locked, private, try_lock
@@ -32,8 +33,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
 )
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(Struct, frozen=True):
     id: str
     workspace: Path
     title: str

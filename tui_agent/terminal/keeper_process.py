@@ -10,24 +10,22 @@ import os
 import select
 import signal
 import socket
-import sys
 from collections.abc import Sequence
 
-from ptyprocess import PtyProcess
-
 from tui_agent.terminal import family
+from tui_agent.terminal.spare import INHERITED_IGNORES, Spare, find_program
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 _REMEMBERED = 256
-_INHERITED_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
 
 
 class _Keeper:
     def __init__(self, app: socket.socket) -> None:
         self._app = app
+        self._spare: Spare | None = None
         self._ids: dict[int, int] = {}  # by pid
         self._ended: dict[int, int] = {}  # likewise, of those whose session may have outlived them
         self._doomed: dict[int, set[int]] = {}  # by id: who was asked to stop, and may since have been orphaned
@@ -37,7 +35,7 @@ class _Keeper:
             self._signal(request["id"], request["signal"])
             return
         try:
-            pid, descriptors = _spawn_terminal(request) if request["do"] == "terminal" else _spawn_piped(request)
+            pid, descriptors = self._spawn_terminal(request) if request["do"] == "terminal" else _spawn_piped(request)
         except Exception as error:  # ptyprocess raises whatever kind it decodes from the child
             self._send({"id": request["id"], "error": str(error)})
             return
@@ -47,8 +45,15 @@ class _Keeper:
         for descriptor in descriptors:
             os.close(descriptor)
 
+    def prepare(self) -> None:
+        with contextlib.suppress(OSError):  # the next command will try again, and report it
+            self._spare = self._spare or Spare()
+
     def report_exits(self) -> None:
         for pid, code in family.reap():
+            if self._spare and pid == self._spare.pid:
+                self._spare.discard()
+                self._spare = None
             if pid in self._ids:
                 self._ended[pid] = self._ids.pop(pid)
                 self._send({"id": self._ended[pid], "exit": code})
@@ -58,6 +63,12 @@ class _Keeper:
     def kill_all(self) -> None:
         family.signal_all((-pid for pid in self._ids), signal.SIGKILL)
         family.kill_descendants()
+
+    def _spawn_terminal(self, request: "dict[str, Any]") -> tuple[int, list[int]]:
+        program = find_program(request["argv"][0], request["cwd"], request["env"])
+        spare, self._spare = self._spare or Spare(), None
+        spare.run(program, request["argv"], request["cwd"], request["env"], request["size"])
+        return spare.pid, [spare.master]
 
     def _signal(self, child_id: int, number: int) -> None:
         leaders = [pid for pid, known in self._ids.items() if known == child_id]
@@ -87,30 +98,6 @@ def _whole_session(leader: int) -> set[int]:
     return found
 
 
-def _default_signals() -> None:
-    for number in _INHERITED_IGNORES:
-        signal.signal(number, signal.SIG_DFL)
-    # A shell's exit hangs up on what it put in the background, often before `nohup` could run. We end those later.
-    if sys.platform == "linux":
-        signal.signal(signal.SIGHUP, signal.SIG_IGN)
-
-
-def _spawn_terminal(request: "dict[str, Any]") -> tuple[int, list[int]]:
-    # With ptyprocess's own `cwd`, a missing folder would raise in the forked child, which then runs on.
-    os.chdir(request["cwd"])
-    os.environ["PATH"] = request["env"].get("PATH", os.defpath)  # where ptyprocess looks for the program
-    try:
-        process = PtyProcess.spawn(
-            request["argv"], env=request["env"], dimensions=request["size"], preexec_fn=_default_signals
-        )
-    finally:
-        os.chdir("/")
-    process.closed = True  # or its finaliser would sleep, and then kill the command
-    master = os.dup(process.fd)
-    process.fileobj.close()
-    return process.pid, [master]
-
-
 def _spawn_piped(request: "dict[str, Any]") -> tuple[int, list[int]]:
     """The child gets a socket as its input, and one pipe for its output and errors."""
     ours, theirs = socket.socketpair()
@@ -119,7 +106,7 @@ def _spawn_piped(request: "dict[str, Any]") -> tuple[int, list[int]]:
     argv = request["argv"]
     with ours, theirs, open(reader, "rb") as output, open(writer, "wb"):
         pid = os.posix_spawn(
-            argv[0], argv, request["env"], file_actions=wiring, setsid=True, setsigdef=_INHERITED_IGNORES
+            argv[0], argv, request["env"], file_actions=wiring, setsid=True, setsigdef=INHERITED_IGNORES
         )
         return pid, [ours.detach(), os.dup(output.fileno())]
 
@@ -133,6 +120,7 @@ def _serve(app: socket.socket, keeper: _Keeper) -> None:
         signal.signal(number, lambda *_: None)
     unread = b""
     while True:
+        keeper.prepare()
         ready = select.select([app.fileno(), woken], [], [])[0]
         if woken in ready:
             os.read(woken, 4096)

@@ -6,9 +6,10 @@ import itertools
 import os
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
+
+from msgspec import Struct
 
 from tui_agent.errors import ToolError
 from tui_agent.folders import RunFolder
@@ -34,13 +35,12 @@ _NO_PAGER = dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER", "SYSTEM
 _OUTER_TERMINAL = ("COLUMNS", "LINES", "TMUX", "TMUX_PANE", "STY", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TERMINFO")
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(Struct, frozen=True):
     """How the agent wants a command started; a library user needs none."""
 
     keeper: Keeper | None = None
     env: Mapping[str, str] | None = None
-    origin: Origin = field(default_factory=Origin)
+    origin: Origin = Origin()
     on_start: Callable[[Session], object] | None = None
 
 
@@ -207,7 +207,7 @@ def _tokenizer_loader(session: Session) -> Callable[[bytes], None]:
 
     def on_output(data: bytes) -> None:
         if session.output.unread_size - len(data) < _FLOOD <= session.output.unread_size:
-            asyncio.get_running_loop().run_in_executor(None, tokens.encoding)
+            asyncio.get_running_loop().run_in_executor(None, tokens.count, "")
 
     return on_output
 

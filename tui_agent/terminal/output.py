@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+
+from msgspec import Struct
 
 from tui_agent.terminal.lines import unfinished_length
 from tui_agent.text import tokens
@@ -14,6 +14,7 @@ from tui_agent.text.cut import RESCUE_LIMIT, Cut, Gap, NumberedLine, cut, error_
 
 LOG_LIMIT = 256 << 20
 _KEPT = 512 << 10  # at each end of a flood
+_PIECE = 16 << 10  # a PTY holds little, so a program stalls while we work on more than this at once
 
 
 class Log:
@@ -22,36 +23,40 @@ class Log:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.whole = True
-        self.cited = False  # the model was given the path
+        self._cited = False
         self._size = 0
-        self._file: BinaryIO | None = None
+        self._unwritten = bytearray()  # most commands print little, and nobody ever needs their file
 
     def write(self, data: bytes | bytearray) -> None:
-        if not data or not self.whole:
-            return
-        try:
-            if self._file is None:
-                self._file = os.fdopen(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab", 0)
-            self._file.write(data[: LOG_LIMIT - self._size])
-        except OSError:  # a full disk must not stop the command
-            self.whole = False
-        self._size += len(data)
-        self.whole &= self._size <= LOG_LIMIT
+        if self.whole:
+            self._unwritten += data[: LOG_LIMIT - self._size]
+            self._size += len(data)
+            self.whole = self._size <= LOG_LIMIT
+            if self._cited or len(self._unwritten) >= _PIECE:
+                self._write_out()
 
-    def close(self) -> None:
-        if self._file:
-            self._file.close()
-            self._file = None
+    def cite(self) -> Path:
+        """From now on the file is kept up to date, and stays until the app ends."""
+        self._cited = True
+        self._write_out()
+        return self.path
 
     def discard(self) -> None:
-        self.close()
-        if not self.cited:
+        if not self._cited and self._size > len(self._unwritten):
             with contextlib.suppress(OSError):
                 self.path.unlink()
 
+    def _write_out(self) -> None:
+        if self._unwritten:
+            try:
+                with os.fdopen(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab") as file:
+                    file.write(self._unwritten)
+            except OSError:  # a full disk must not stop the command
+                self.whole = False
+            self._unwritten.clear()
 
-@dataclass(frozen=True)
-class Unread:
+
+class Unread(Struct, frozen=True):
     """Output as it was taken: `head` alone, or in a flood `head`, `skipped` bytes and `tail`."""
 
     head: bytes
@@ -95,12 +100,15 @@ class Output:
     def add(self, data: bytes) -> None:
         self.total += len(data)
         self._recent += data
-        if len(self._recent) > 2 * _KEPT:
-            self._spill()
+        if len(self._recent) - self._logged > _PIECE:
+            self.flush(final=False)
+        while len(self._recent) > _KEPT + (_PIECE if self._head else _KEPT):
+            self._spill(_PIECE if self._head else _KEPT)
 
     def take(self, final: bool) -> Unread:
         """Unless `final`, half a character or code is left for the next time."""
-        data = self._pop(len(self._recent) - (0 if final else unfinished_length(self._recent)), final=True)
+        self.flush()
+        data = self._pop(len(self._recent) - (0 if final else unfinished_length(self._recent)))
         if self._skipped:
             tail_line = self._recent_line - data.count(b"\n")
             taken = Unread(self._head, self._first_line, self._skipped, tuple(self._errors), data, tail_line)
@@ -115,17 +123,16 @@ class Output:
         self.log.write(self._recent[self._logged : end].replace(b"\r\n", b"\n"))
         self._logged = max(end, self._logged)
 
-    def _pop(self, size: int, final: bool) -> bytes:
-        self.flush(final)
+    def _pop(self, size: int) -> bytes:
         data = bytes(self._recent[:size])
         del self._recent[:size]
         self._logged -= size
         self._recent_line += data.count(b"\n")
         return data
 
-    def _spill(self) -> None:
+    def _spill(self, size: int) -> None:
         line = self._recent_line
-        data = self._pop(self._recent.rfind(b"\n", _KEPT // 2, _KEPT) + 1 or _KEPT, final=False)
+        data = self._pop(self._recent.rfind(b"\n", size // 2, size) + 1 or size)
         if not self._head:
             self._head = data
             return

@@ -12,6 +12,7 @@ from tui_agent.terminal.waiting import Wait, wait_state
 CTRL_C, _CTRL_D = b"\x03", b"\x04"
 _LONGEST_LINE = 1000  # in canonical mode the kernel cuts lines: at 4,096 bytes on Linux, 1,024 on macOS
 _LARGEST_DRAIN = 1 << 18
+_READS_IN_A_ROW, _BUSY_READ = 4, 2048
 
 
 class Pty:
@@ -23,7 +24,7 @@ class Pty:
         self._line_length = 0
         self._maybe_unread = 0  # input sent since the program was last seen to have read it all
         self._abandoned = False
-        self._loop.add_reader(master, self._read)
+        self._loop.add_reader(master, self._read_some)
 
     @property
     def unsent_size(self) -> int:
@@ -82,6 +83,12 @@ class Pty:
         except termios.error:
             return 0
 
+    def _read_some(self) -> None:
+        """A read gives at most 4 kB. In a flood a few in a row spare turns of the loop, and keys still get theirs."""
+        for _ in range(_READS_IN_A_ROW):
+            if self._read() < _BUSY_READ:
+                return
+
     def _read(self) -> int:
         if self._master is None:
             return 0
@@ -103,7 +110,7 @@ class Pty:
 
     def _resume(self) -> None:
         if self._master is not None:
-            self._loop.add_reader(self._master, self._read)
+            self._loop.add_reader(self._master, self._read_some)
 
     def _flush(self) -> None:
         assert self._master is not None

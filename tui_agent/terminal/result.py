@@ -1,9 +1,11 @@
 """What a call on a session answers."""
 
 import asyncio
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tui_agent.terminal.lines import readable
 from tui_agent.terminal.output import LOG_LIMIT, Log
@@ -17,8 +19,7 @@ _USER_ACTS = {
 }
 
 
-@dataclass(frozen=True)
-class ExecResult:
+class ExecResult(Struct, frozen=True):
     """`session_id` is set while the process runs, and `exit_code` once it has ended."""
 
     output: str
@@ -54,8 +55,9 @@ def cite(log: Log, cut: Cut) -> tuple[Path | None, list[str]]:
     """The log's path if the model needs it, and a note if the log is not whole."""
     if cut.original_tokens is None:
         return None, []
-    log.cited = True
-    return log.path, [] if log.whole else [f"the log stops early, at its limit of {LOG_LIMIT >> 20} MB or a full disk"]
+    return log.cite(), [] if log.whole else [
+        f"the log stops early, at its limit of {LOG_LIMIT >> 20} MB or a full disk"
+    ]
 
 
 def user_notes(session: Session) -> list[str]:

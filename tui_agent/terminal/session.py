@@ -3,9 +3,10 @@
 import asyncio
 import signal
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from tui_agent.observable import Signal
 from tui_agent.terminal.keeper import Child
@@ -24,8 +25,7 @@ _SLOWEST_LOOK = 2.0
 _NO_PROMPT_ENDS = (b"\n", b"...", "…".encode())
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(Struct, frozen=True):
     """Who started a session, and under what confinement. Neither ever changes."""
 
     by_user: bool = False
@@ -164,6 +164,5 @@ class Session:
         if self._look:
             self._look.cancel()
         self.output.flush()
-        self.output.log.close()
         self.exit_code, self._ended, self.user_typing = code, time.monotonic(), False
         self._set_state("lost" if code is None else "exited")

@@ -3,7 +3,8 @@
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from tui_agent.text import tokens
 
@@ -24,8 +25,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
 NumberedLine = tuple[int, str]
 
 
-@dataclass(frozen=True)
-class Gap:
+class Gap(Struct, frozen=True):
     """A stretch of a flood that was never held in memory, and the text that came after it."""
 
     size: int
@@ -34,8 +34,7 @@ class Gap:
     tail_line: int
 
 
-@dataclass(frozen=True)
-class Cut:
+class Cut(Struct, frozen=True):
     text: str
     original_tokens: int | None = None  # set only when something was removed
 

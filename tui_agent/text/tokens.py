@@ -1,45 +1,54 @@
 """Counts tokens with tiktoken, or estimates on the safe side until its vocabulary is on disk."""
 
-from __future__ import annotations
-
+import atexit
+import contextlib
 import os
 import re
+import subprocess
+import sys
 import threading
-from typing import TYPE_CHECKING
 
 from tui_agent.text import vocabulary
 
-if TYPE_CHECKING:
-    from tiktoken import Encoding
-
-# tiktoken panics on very long runs of one character, so it gets text in pieces.
-_PIECE = 8192
 _SHORT_TOKEN = re.compile(rb" ?[a-z]{1,2}|[0-9]{1,3}| {1,4}|.", re.DOTALL)
 
-_loading = threading.Lock()
-_loaded: Encoding | None = None
+
+class _Counter:
+    """The counting process, started on first use."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        atexit.register(self._stop)
+
+    def count(self, data: bytes) -> int | None:
+        with self._lock:
+            try:
+                process = self._process = self._process or self._start()
+                if process and process.stdin and process.stdout:
+                    process.stdin.write(b"%d\n%b" % (len(data), data))
+                    process.stdin.flush()
+                    return int(process.stdout.readline())
+            except (OSError, ValueError):  # it died; the next count starts another
+                self._stop()
+        return None
+
+    def _start(self) -> subprocess.Popen[bytes] | None:
+        if not vocabulary.is_whole():
+            return None
+        command = [sys.executable, "-P", "-m", "tui_agent.text.counter_process"]
+        env = {**os.environ, "TIKTOKEN_CACHE_DIR": str(vocabulary.path().parent)}
+        pipe = subprocess.PIPE
+        return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=env, process_group=0)
+
+    def _stop(self) -> None:
+        if process := self._process:
+            self._process = None
+            with contextlib.suppress(OSError), process:
+                process.kill()
 
 
-def encoding() -> Encoding | None:
-    """Loads on first use, which takes half a second: call it from a thread."""
-    global _loaded
-    with _loading:
-        if _loaded is None and vocabulary.is_whole():
-            _loaded = _load()
-    return _loaded
-
-
-def _load() -> Encoding:
-    import tiktoken
-
-    # The variable is the only way to tell tiktoken where the file is.
-    chosen = os.environ.get("TIKTOKEN_CACHE_DIR")
-    os.environ["TIKTOKEN_CACHE_DIR"] = str(vocabulary.path().parent)
-    try:
-        return tiktoken.get_encoding("o200k_base")
-    finally:
-        if not chosen:
-            del os.environ["TIKTOKEN_CACHE_DIR"]
+_counter = _Counter()
 
 
 def estimate(text: str) -> int:
@@ -47,10 +56,9 @@ def estimate(text: str) -> int:
 
 
 def count(text: str) -> int:
-    coder = encoding()
-    if coder is None:
-        return estimate(text)
-    return sum(len(coder.encode_ordinary(text[at : at + _PIECE])) for at in range(0, len(text), _PIECE))
+    """The first count takes half a second: call it from a thread."""
+    exact = _counter.count(text.encode())
+    return estimate(text) if exact is None else exact
 
 
 def surely_fits(text: str, budget: int) -> bool:

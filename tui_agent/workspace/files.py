@@ -4,16 +4,16 @@ import contextlib
 import os
 import stat
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from tui_agent.errors import ToolError
 
 LARGEST_FILE = 32 << 20
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     """`path` has no symlink in it, unless the link itself is removed. None means that there is no file."""
 
     path: Path

@@ -5,9 +5,10 @@ import itertools
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
+
+from msgspec import Struct
 
 from tui_agent.errors import ToolError
 from tui_agent.loop.messages import Image
@@ -26,8 +27,7 @@ _IMAGE_TYPES = {
 }
 
 
-@dataclass(frozen=True)
-class Page:
+class Page(Struct, frozen=True):
     text: str
     summary: str
     image: Image | None = None

@@ -4,7 +4,8 @@ import asyncio
 import glob
 import json
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tui_agent.agent.gate import Question
 from tui_agent.agent.tools.definitions import ExecCommand, KillSession, WriteStdin

@@ -3,9 +3,10 @@
 import asyncio
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from tui_agent.agent.gate import Question
 from tui_agent.agent.tools.definitions import ApplyPatch, EditFile, ListFiles, Outline, ReadFile, Search, WriteFile
@@ -24,8 +25,7 @@ Version = tuple[int, int, int]
 _PLACES = {"outside": " outside the workspace", "protected": " in a protected folder", "secret": " in a secret folder"}
 
 
-@dataclass(frozen=True)
-class Edited:
+class Edited(Struct, frozen=True):
     changes: Sequence[Change]
     diffs: Sequence[FileDiff]
 

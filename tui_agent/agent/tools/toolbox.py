@@ -1,10 +1,10 @@
 """One agent's tools, in the shape that the loop calls them."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from tui_agent.agent.tools import definitions
 from tui_agent.agent.tools.commands import CommandTools
@@ -25,8 +25,7 @@ from tui_agent.workspace.diff import total_counts
 UNCLOSED = "The reply ended before </eval>, so nothing ran. Send the whole script again."
 
 
-@dataclass(frozen=True)
-class _Tool:
+class _Tool(Struct, frozen=True):
     spec: ToolSpec
     run: Callable[[ToolCall], Awaitable[ToolResult]]
 

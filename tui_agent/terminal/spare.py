@@ -1,0 +1,65 @@
+"""A process on a fresh PTY that waits to be told what to run. Forking ahead takes a third off a short command."""
+
+import marshal
+import os
+import signal
+import sys
+import termios
+from shutil import which
+
+from ptyprocess import PtyProcess
+
+INHERITED_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
+_ORDERS = 3
+
+
+class Spare:
+    def __init__(self) -> None:
+        theirs, self._orders = os.pipe()
+        # The child never returns from `preexec_fn`, so the program named here is never run.
+        process = PtyProcess.spawn([sys.executable], preexec_fn=lambda: _await_orders(theirs), pass_fds=[theirs])
+        os.close(theirs)
+        process.closed = True  # or its finaliser would sleep, and then kill the command
+        self.pid: int = process.pid
+        self.master = os.dup(process.fd)
+        process.fileobj.close()
+
+    def run(self, program: str, argv: list[str], cwd: str, env: dict[str, str], size: tuple[int, int]) -> None:
+        termios.tcsetwinsize(self.master, size)
+        with open(self._orders, "wb") as orders:
+            orders.write(marshal.dumps((program, argv, cwd, env)))
+
+    def discard(self) -> None:
+        os.close(self._orders)
+        os.close(self.master)
+
+
+def find_program(name: str, cwd: str, env: dict[str, str]) -> str:
+    """Raises for a missing folder or program, which the spare could only report as output."""
+    os.chdir(cwd)
+    try:
+        program = which(name, path=env.get("PATH", os.defpath))
+    finally:
+        os.chdir("/")
+    if program is None:
+        raise FileNotFoundError("there is no such program")
+    return program
+
+
+def _await_orders(pipe: int) -> None:
+    try:
+        signal.set_wakeup_fd(-1)
+        os.dup2(pipe, _ORDERS)
+        os.closerange(_ORDERS + 1, 1 << 16)  # among them the one whose closing lets ptyprocess return
+        with open(_ORDERS, "rb") as orders:
+            for number in INHERITED_IGNORES:
+                signal.signal(number, signal.SIG_DFL)
+            # A shell's exit hangs up on its background jobs, often before `nohup` has run. The keeper ends them later.
+            signal.signal(signal.SIGHUP, signal.SIG_IGN if sys.platform == "linux" else signal.SIG_DFL)
+            program, argv, cwd, env = marshal.loads(orders.read())
+        os.chdir(cwd)
+        os.execve(program, argv, env)
+    except (OSError, ValueError) as error:
+        os.write(2, f"Could not start: {error}\n".encode(errors="replace"))
+    finally:
+        os._exit(126)
