@@ -1,6 +1,6 @@
 """The system prompt, and the words that tell the model of its mode."""
 
-import platform
+import os
 import time
 from pathlib import Path
 
@@ -92,5 +92,5 @@ def system_prompt(bench: Workbench, subagent: bool = False) -> str:
 def _surroundings(workspace: Path) -> str:
     kind = "a git repository" if repository_root(workspace) else "not a git repository"
     tools = [description for name, description in _PROJECT_TOOLS.items() if (workspace / name).exists()]
-    facts = f"Workspace: {workspace} ({kind}). Platform: {platform.system()}. Date: {time.strftime('%Y-%m-%d')}."
+    facts = f"Workspace: {workspace} ({kind}). Platform: {os.uname().sysname}. Date: {time.strftime('%Y-%m-%d')}."
     return f"{facts} It has: {', '.join(tools)}." if tools else facts

@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import tomllib
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,6 +23,8 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path, kind: type[T]) -> T:
+    import tomllib
+
     try:
         values = tomllib.loads(read_text(path))
         return msgspec.convert(values, kind)

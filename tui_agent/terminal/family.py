@@ -1,7 +1,6 @@
 """Finds and ends processes by descent. Without /proc, as on macOS, it finds none and process groups must do."""
 
 import contextlib
-import ctypes
 import os
 import signal
 import sys
@@ -12,6 +11,8 @@ _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 def _prctl(option: int, value: int) -> None:
     if sys.platform == "linux":
+        import ctypes
+
         ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
 
 

@@ -1,6 +1,7 @@
 """The Textual app: routes keys, and what the user sends, to actions."""
 
 import asyncio
+import importlib
 import inspect
 import re
 import signal
@@ -24,6 +25,7 @@ from tui_agent.ui.panes.conversation import ConversationView, Copy
 from tui_agent.ui.styling import wants_no_colour
 from tui_agent.ui.workplace import Workplace
 
+_SETTLING_SECONDS = 0.5
 _ALIASES = {"exit": "quit", "clear": "new"}
 
 
@@ -55,6 +57,7 @@ class AgentApp(App[str], inherit_bindings=False):
         if not self.is_headless:
             for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
+            self.set_timer(_SETTLING_SECONDS, lambda: self.run_worker(self._warm_up()))
         self.place.composer.restore([self._first_draft] if self._first_draft else [])
         if self._opening:
             self._attempt(lambda: self._interpret(self._opening))
@@ -153,6 +156,12 @@ class AgentApp(App[str], inherit_bindings=False):
         except AgentError as error:
             self.place.say(str(error), "error")
         self.place.refresh()
+
+    async def _warm_up(self) -> None:
+        """What the first turn will need is loaded while the user is still writing it."""
+        await self.place.desk.agent.model.connected()
+        for module in ("markdown_it.tree", "tui_agent.terminal.emulator"):
+            await asyncio.to_thread(importlib.import_module, module)
 
     def _on_signal(self, number: int) -> None:
         if not (number == signal.SIGINT and self.place.terminal.is_lent):  # that one was for the editor

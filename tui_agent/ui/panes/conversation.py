@@ -9,7 +9,7 @@ from tui_agent.ui.blocks import CallBlock, CodeBlock, ProseBlock
 from tui_agent.ui.panes.pane import Pane
 from tui_agent.ui.transcript import Transcript
 from tui_agent.ui.view.block import Block
-from tui_agent.ui.view.lines import BLANK, Line
+from tui_agent.ui.view.lines import Line
 from tui_agent.ui.view.rows import Look
 from tui_agent.ui.view.scroller import Place, Scroller
 
@@ -25,6 +25,7 @@ class Copy(Message):
 class ConversationView(Scroller):
     """With the focus, a cursor moves from block to block in the margin."""
 
+    MARGIN = 1
     FOCUS_ON_CLICK = False
     BINDINGS = [Binding("enter,space", "choose"), Binding("c", "copy")]
 
@@ -37,14 +38,11 @@ class ConversationView(Scroller):
         super().__init__(look)
         self.cursor: int | None = None
 
-    @property
-    def text_width(self) -> int:
-        return max(self.size.width - 1, 1)
-
     def paint(self, place: Place, line: Line, width: int) -> Strip:
-        palette = self.look.palette
-        margin = Line([(_CURSOR, palette.accent)]) if place == (self.cursor, 0) and self.has_focus else BLANK
-        return Strip.join([margin.strip(1, palette.base), super().paint(place, line, self.text_width)])
+        strip, palette = super().paint(place, line, width), self.look.palette
+        if place != (self.cursor, 0) or not self.has_focus:
+            return strip
+        return Strip.join([Line([(_CURSOR, palette.accent)]).strip(1, palette.base), strip.crop(1)])
 
     def on_focus(self) -> None:
         if self.cursor is None and self._shown:

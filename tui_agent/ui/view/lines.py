@@ -33,11 +33,13 @@ class Line:
     def behind(self, gutter: Sequence[Span]) -> "Line":
         return Line(self.body, [*gutter, *self.gutter], self.fill, self.wraps)
 
-    def strip(self, width: int, base: Style) -> Strip:
-        if self.painted is None or self.painted[0] != (width, base):
+    def strip(self, width: int, base: Style, margin: int = 0) -> Strip:
+        """The same object each time, since Textual keeps what it has worked out about a strip on that strip."""
+        if self.painted is None or self.painted[0] != (width, base, margin):
             style = base + self.fill
             segments = [Segment(text, style + own) for text, own in (*self.gutter, *self.body)]
-            self.painted = (width, base), Strip(segments).adjust_cell_length(width, style)
+            strip = Strip([Segment(" " * margin, base)] * bool(margin) + segments).adjust_cell_length(width, style)
+            self.painted = (width, base, margin), strip.simplify()
         return self.painted[1]
 
 

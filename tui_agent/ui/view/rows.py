@@ -14,7 +14,7 @@ from textual.widget import Widget
 from tui_agent.ui.palette import Palette
 from tui_agent.ui.view.lines import BLANK, Line
 
-_FRAME_SECONDS = 0.04
+_FRAME_SECONDS = 1 / 14
 _SHARE_OF_TIME = 0.1  # a frame that was slow to make puts the next one off, so that keys stay quick
 
 

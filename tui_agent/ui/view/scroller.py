@@ -28,6 +28,7 @@ Point = tuple[Place, int]  # and a column
 
 
 class Scroller(Rows, can_focus=True):
+    MARGIN = 0
     BINDINGS = [
         Binding("up", "move(-1)"),
         Binding("down", "move(1)"),
@@ -53,7 +54,7 @@ class Scroller(Rows, can_focus=True):
 
     @property
     def text_width(self) -> int:
-        return self.size.width
+        return max(self.size.width - self.MARGIN, 1)
 
     def show(self, blocks: Sequence[Block], from_top: bool = False) -> None:
         self.blocks, self.top, self._selection = blocks, Place(0, 0) if from_top else None, None
@@ -72,8 +73,10 @@ class Scroller(Rows, can_focus=True):
         return [self.paint(place, line, width) for place, line in self._shown]
 
     def paint(self, place: Place, line: Line, width: int) -> Strip:
-        strip, palette = line.strip(width, self.look.palette.base), self.look.palette
-        indent = width_of(line.gutter)
+        strip, palette = line.strip(width, self.look.palette.base, self.MARGIN), self.look.palette
+        if not (self.highlight or self._selection):
+            return strip
+        indent = self.MARGIN + width_of(line.gutter)
         if self.highlight and (at := line.text.lower().find(self.highlight)) >= 0:
             start = indent + cell_len(line.text[:at])
             strip = restyle(strip, start, start + cell_len(self.highlight), Style(reverse=True))
@@ -113,7 +116,9 @@ class Scroller(Rows, can_focus=True):
         (first, _), (last, _) = self._selection
         parts = []
         for place, line in itertools.takewhile(lambda row: row[0] <= last, self._downwards(first)):
-            start, end = (column - width_of(line.gutter) for column in self._selected_columns(place) or (0, 0))
+            start, end = (
+                column - self.MARGIN - width_of(line.gutter) for column in self._selected_columns(place) or (0, 0)
+            )
             parts += [line.text[_index(line.text, start) : _index(line.text, end)], "" if line.wraps else "\n"]
         self._selection = None
         self.update()
@@ -147,8 +152,7 @@ class Scroller(Rows, can_focus=True):
 
     def _point(self, event: events.MouseEvent) -> Point | None:
         x, y = event.get_content_offset_capture(self)
-        margin = self.size.width - self.text_width
-        return (self._shown[min(max(y, 0), len(self._shown) - 1)][0], x - margin) if self._shown else None
+        return (self._shown[min(max(y, 0), len(self._shown) - 1)][0], x) if self._shown else None
 
     def _selected_columns(self, place: Place) -> tuple[int, int] | None:
         if self._selection is None:

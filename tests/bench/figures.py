@@ -1,0 +1,154 @@
+"""Each function takes one sample of a few figures."""
+
+import asyncio
+import contextlib
+import statistics
+import subprocess
+import sys
+import time
+
+from tests.bench.rig import Headless, Screen, cpu_seconds, flags, fresh_workspace, memory_mb, now, shell, tool
+from tests.support.helpers import call, git, wait_until, write
+from tests.support.server import ModelServer, Say
+from tui_agent import AssistantMessage, ToolResult, UserMessage
+from tui_agent.agent.journal import Archive, Journal, TurnStart
+from tui_agent.workspace.search import search
+
+PART = "## Part {0}\n\nA paragraph with **bold** words and `code_{0}`, long enough to wrap as replies do.\n\n"
+PART += "- first\n- second\n\n```python\ndef f{0}(x):\n    return x + {0}\n```\n\n"
+BARE_REQUEST = """
+import asyncio, sys
+sys.modules["httpx._main"] = None
+import httpx
+asyncio.run(httpx.AsyncClient(verify=False).post(sys.argv[1] + "/chat/completions", json={}))
+"""
+
+
+def steps():
+    echoes = [shell(f"echo {n}") for n in range(100)]
+    plain, confined = Headless(echoes), Headless(echoes, mode="auto")
+    script, nothing = (
+        Headless([Say("<eval>1 + 1</eval>", chunk=99)] * 100),
+        Headless([tool("read_file", path=".")] * 100),
+    )
+    with ModelServer("ok") as server:
+        began = now()
+        subprocess.run([sys.executable, "-c", BARE_REQUEST, server.url], check=True)
+    return {
+        "start to first request, s": plain.start,
+        "the same for a bare httpx request, s": server.requests[0].arrived - began,
+        "first request, kB": plain.requests[0].size / 1000,
+        "one echo step, ms": plain.median_ms(),
+        "the sandbox adds to it, ms": confined.median_ms() - plain.median_ms(),
+        "a step that reads a folder, ms": nothing.median_ms(),
+        "a step that runs a warm script, ms": script.median_ms(),
+        "step 300 of a long run, ms": Headless([shell(f"seq {n} {n + 100}") for n in range(300)]).median_ms(280),
+    }
+
+
+def output():
+    flood = Headless([shell("true"), shell("seq 5000000")], watch_memory=True)
+    bar = Headless([shell(r"for n in {1..2000}; do printf '\r\033[32m%4d/2000\033[0m [#####     ]' $n; done; echo")])
+    lines = (tool("write_stdin", session_id=1, chars=f"{n} * 1111\n", yield_time_ms=2000) for n in range(2, 7))
+    repl = Headless([shell("python3 -i", yield_time_ms=2000), *lines])
+    assert flood.requests[-1].last.endswith("5000000\n") and "6666" in repl.requests[-1].last
+    return {
+        "39 MB of output, s": flood.gaps[1],
+        "peak memory in that flood, MB": flood.peak_mb,
+        "progress bar sent to the model, B": len(bar.requests[-1].last),
+        "six REPL exchanges, s": sum(repl.gaps),
+    }
+
+
+def searching():
+    def seconds(work):
+        began = now()
+        work()
+        return now() - began
+
+    with fresh_workspace() as workspace:
+        body = "".join(f"def function_{n}(argument):\n    return argument + {n}\n" for n in range(40))
+        write(workspace, {f"d{n % 100}/f{n}.py": body + "needle\n" * (n % 50 == 0) for n in range(10_000)})
+        git(workspace, "add", "-A")
+        ours = statistics.median(seconds(lambda: search("needle", workspace)) for _ in range(7))
+        gits = statistics.median(seconds(lambda: git(workspace, "grep", "-n", "needle")) for _ in range(7))
+    return {"search over 10,000 files, ms": ours * 1000, "that, as a multiple of git grep": ours / gits}
+
+
+async def _store_messages(workspace, count):
+    async with contextlib.aclosing(Archive()) as archive:
+        journal = Journal(archive, workspace)
+        for n in range(count // 4):
+            made = call("exec_command", cmd=f"make {n}")
+            turn = UserMessage(f"task {n}"), AssistantMessage("", (made,)), ToolResult(made.id, "output\n" * 50)
+            for entry in (TurnStart(), *turn, AssistantMessage(PART.format(n))):
+                journal.note(entry)
+        await journal.save()
+        journal.close()
+
+
+@contextlib.contextmanager
+def _app(*replies, messages=0):
+    with fresh_workspace() as workspace, ModelServer(*replies, "done") as server:
+        asyncio.run(_store_messages(workspace, messages))
+        with Screen(*flags(server, workspace), *["--continue"] * bool(messages)) as screen:
+            time.sleep(2.5)  # what it loads at the start is not the reply's cost
+            yield screen, workspace
+
+
+def _stream(screen, typing=True):
+    """The CPU for one reply, and the key latency while it streams."""
+    before = cpu_seconds(screen.process.pid)
+    screen.type("\r")
+    latency = screen.key_p95_ms(lambda: b"THE-END" not in screen.seen) if typing else None
+    wait_until(lambda: b"THE-END" in screen.seen)
+    return cpu_seconds(screen.process.pid) - before, latency
+
+
+def screen():
+    reply = Say("".join(map(PART.format, range(120))) + "THE-END", chunk=16, pace=0.005)
+    with _app(reply, shell("touch up; timeout 5 yes flood; touch down")) as (app, workspace):
+        before = cpu_seconds(app.process.pid)
+        time.sleep(3)
+        idle = (cpu_seconds(app.process.pid) - before) / 3 * 100, memory_mb(app.process.pid)
+        cpu, streaming = _stream(app)
+        app.type("\r")
+        wait_until((workspace / "up").exists)
+        flooding = app.key_p95_ms(lambda: not (workspace / "down").exists())
+    with _app(reply, messages=5000) as (full, _):
+        full_cpu, full_streaming = _stream(full)
+    with _app(messages=2000) as (resumed, _):
+        pass
+    return {
+        "start to first key shown, s": app.start,
+        "the same, resuming 2,000 messages, s": resumed.start,
+        "idle memory, MB": idle[1],
+        "idle CPU, % of a core": idle[0],
+        "key latency while streaming, p95, ms": streaming,
+        "key latency in a flood, p95, ms": flooding,
+        "CPU for an 18 kB reply, s": cpu,
+        "that CPU with 5,000 messages, as a multiple": full_cpu / cpu,
+        "that latency with 5,000 messages, as a multiple": full_streaming / streaming,
+    }
+
+
+def growth():
+    def code(n):
+        return "".join(f"value_{line} = [{line}, 'text']  # a note\n" for line in range(n * 60))
+
+    shapes = {
+        "reply": lambda n: ["".join(map(PART.format, range(n * 15))) + "THE-END"],
+        "code block": lambda n: [f"```python\n{code(n)}```\nTHE-END"],
+        "script": lambda n: [f"<eval>\n{code(n)}</eval>", "THE-END"],
+    }
+
+    def cost(texts):
+        with _app(*(Say(text, chunk=16, pace=0.005) for text in texts)) as (app, _):
+            return _stream(app, typing=False)[0]
+
+    return {
+        f"CPU for a {name} ten times as long, as a multiple": cost(of(10)) / cost(of(1)) for name, of in shapes.items()
+    }
+
+
+GROUPS = {group.__name__: group for group in (steps, output, searching, screen, growth)}
