@@ -1,11 +1,21 @@
 import contextlib
+import re
 
 import pytest
 
-from tests.support.helpers import write
+from tests.support.helpers import ROOT, write
 from tui_agent import Request, UserMessage
 from tui_agent.agent.choice import choose
-from tui_agent.agent.config import Config, config_path, load_config, save_key, save_setting
+from tui_agent.agent.config import (
+    Config,
+    LimitsConfig,
+    McpConfig,
+    SandboxConfig,
+    config_path,
+    load_config,
+    save_key,
+    save_setting,
+)
 from tui_agent.errors import ConfigError
 from tui_agent.gateways.providers import Provider
 
@@ -85,3 +95,10 @@ async def test_each_server_gets_its_own_key_and_no_other(server, monkeypatch):
     stranger, azure = server.requests
     assert "api_key" not in str(stranger.headers) and "authorization" not in azure.headers
     assert (azure.path, azure.headers["api-key"]) == ("/openai/v1/responses", "azure_openai_api_key")
+
+
+def test_the_manuals_example_is_a_valid_config_with_every_key():
+    example = re.search(r"```toml\n(.*?)```", (ROOT / "docs/config.md").read_text(), re.DOTALL)[1]
+    assert configured(example).providers["work"].default_model == "coder"
+    sections = (Config, Provider, SandboxConfig, LimitsConfig, McpConfig)
+    assert all(re.search(rf"^\[?{key}\b", example, re.MULTILINE) for kind in sections for key in kind.__struct_fields__)
