@@ -15,7 +15,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _KEPT = ("PATH", "CI", "PYTEST_", "TUI_AGENT_TEST_", "TIKTOKEN_CACHE_DIR", "TEXTUAL_SNAPSHOT", "LD_LIBRARY_PATH")
-_USERS_HOME = Path.home()
+_RUST_TOOLCHAINS = os.environ.get("RUSTUP_HOME") or str(Path.home() / ".rustup")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -38,7 +38,7 @@ def home(tmp_path, monkeypatch):
         "SHELL": "/bin/bash",
         "TUI_AGENT_OFFLINE": "1",
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-        "RUSTUP_HOME": str(_USERS_HOME / ".rustup"),
+        "RUSTUP_HOME": _RUST_TOOLCHAINS,
     }
     for name, value in environment.items():
         monkeypatch.setenv(name, value)

@@ -32,6 +32,8 @@ class Dripping:
 class User:
     def __init__(self, pilot, gateway):
         self.pilot, self.app, self.place, self.gateway = pilot, pilot.app, pilot.app.place, gateway
+        self.bells = []
+        self.place.terminal.ring = lambda: self.bells.append("rang")
         self.sessions = self.place.desk.bench.sessions.sessions
 
     @property

@@ -77,6 +77,12 @@ async def test_a_queued_message_can_be_taken_back_and_returns_on_an_interrupt(wo
         assert user.draft == "second"
 
 
+async def test_a_users_command_shows_its_output_where_the_sessions_are_hidden(workspace):
+    async with using(workspace, size=(80, 24)) as user:
+        await user.send("!echo $((6 * 7))")
+        await user.sees("✓ You ran echo", "│ 42")
+
+
 async def test_a_users_command_a_message_and_esc_lose_nothing(workspace):
     async with using(workspace, gateway=Dripping()) as user:
         await user.send("!sleep 10")

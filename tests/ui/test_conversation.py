@@ -160,12 +160,12 @@ async def test_new_and_the_resume_picker_restore_conversation_and_scripts(worksp
 async def test_a_long_turn_rings_the_bell(workspace, monkeypatch):
     async with using(workspace, "quick", "long") as user:
         await user.ask()
-        assert user.place.terminal.bells == 0
+        assert len(user.bells) == 0
         monkeypatch.setattr(workplace, "LONG_TURN_SECONDS", 0)
         ends = []
         user.agent.events.subscribe(lambda event: ends.append(event) if isinstance(event, TurnEnd) else None)
         await user.ask()
-        assert user.place.terminal.bells == len(ends) == 1
+        assert len(user.bells) == len(ends) == 1
 
 
 async def test_no_size_crashes_it(workspace):

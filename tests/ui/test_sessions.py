@@ -69,7 +69,7 @@ async def test_a_password_rings_names_the_key_and_is_stored_nowhere(workspace, h
     ) as user:
         await user.send("go")
         await user.sees("Session 1 wants a password: Ctrl-T to type it")
-        assert user.place.terminal.bells == 1 and user.place.composer.has_focus
+        assert len(user.bells) == 1 and user.place.composer.has_focus
         await user.press("ctrl+t", *"hunter2", "enter")
         await user.sees("thanks", "got 7")
         assert user.place.composer.has_focus

@@ -69,12 +69,11 @@ class Workbench:
     async def run_for_user(self, command: str | None) -> Session:
         """An unconfined session of the user's own: a command, whose result the model will see, or a shell."""
         shell = os.environ.get("SHELL") or "bash"
-        launch = Launch(await self.confinements.keeper("none"), self.confinements.environment("none"), Origin(True))
-        argv = [shell, "-c", command] if command else [shell]
-        session = await self.sessions.start(command or Path(shell).name, argv, None, launch)
-        if command:
-            self.user_commands.append(session)
-        return session
+        keeper, env = await self.confinements.keeper("none"), self.confinements.environment("none")
+        launch = Launch(keeper, env, Origin(by_user=True), self.user_commands.append if command else None)
+        return await self.sessions.start(
+            command or Path(shell).name, [shell, "-c", command] if command else [shell], None, launch
+        )
 
     async def aclose(self) -> None:
         await asyncio.gather(self.mcp.aclose(), self.confinements.aclose())

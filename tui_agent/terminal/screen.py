@@ -47,7 +47,7 @@ class Screen:
 
     def _note_placing(self, data: bytes) -> None:
         """A program such as top redraws the main screen. It is over once a screenful of plain lines has gone by."""
-        if b"\x1b[" in data and (moves := _ABSOLUTE_MOVE.findall(_outside_alternate(data, self.alternate))):
+        if b"\x1b[" in data and (moves := _ABSOLUTE_MOVE.findall(outside_alternate(data, self.alternate))):
             self._lines_left = self.rows - data.count(b"\n", data.rindex(moves[-1]))
         elif self._lines_left > 0:
             self._lines_left -= data.count(b"\n")
@@ -89,7 +89,7 @@ class Screen:
         """Splits new output into what to read as lines and, for a full-screen program, its screen."""
         if self.emulator is None or not unread:
             return unread, None
-        lines = _outside_alternate(unread, self._was_alternate)
+        lines = outside_alternate(unread, self._was_alternate)
         self._was_alternate = self.emulator.alternate
         if self.emulator.alternate:
             return lines, self.emulator.screen_text()
@@ -102,7 +102,7 @@ class Screen:
         return b"\n".join(runs[:-1]) if scrolled else b"", self.emulator.screen_text()
 
 
-def _outside_alternate(data: bytes, inside: bool) -> bytes:
+def outside_alternate(data: bytes, inside: bool) -> bytes:
     kept, start = [], 0
     for switch in _SWITCH.finditer(data):
         if not inside:

@@ -137,7 +137,7 @@ class AgentApp(App[str], inherit_bindings=False):
 
     async def _run_for_user(self, command: str) -> None:
         session = await self.place.desk.bench.run_for_user(command)
-        self.place.say(f"You ran {command} in session {session.id}. The model sees its result with your next message.")
+        self.place.panes.conversation.view.top = None
         self.place.panes.sessions.choose(session)
 
     def _attempt(self, work: Callable[[], object]) -> None:

@@ -107,13 +107,14 @@ class CallBlock(Block):
         self.session_id: int | None = None
         self.script: Script | None = None
         self.written = 0  # characters, while its arguments stream
+        self.by_user = False  # a `!` command, whose output the user will want to see
         self._glimpse = False
 
     def finish(self, result: ToolResult) -> None:
         self.result, self.source = result, f"{self.subject}\n{result.text}"
         self.session = None
-        self._glimpse = result.failed and not self.unfolded
-        self.unfolded = self.unfolded or result.failed
+        self._glimpse = (result.failed or self.by_user) and not self.unfolded
+        self.unfolded = self.unfolded or self._glimpse
         self.invalidate()
 
     def fold(self, unfolded: bool) -> None:
@@ -134,7 +135,7 @@ class CallBlock(Block):
         verb, target = describe_call(self.call)
         if self.script:
             verb, target = f"Script {self.script.number}", ""
-        left = [palette.mark(self._mood()), (verb, BOLD), (f" {target}", PLAIN)]
+        left = [palette.mark(self._mood()), ("You ran" if self.by_user else verb, BOLD), (f" {target}", PLAIN)]
         lines = [row(left, [(self._summary(), palette.muted)], width)]
         if self.unfolded:
             cut_short = not self.script and (len(self.subject) > width - 30 or "\n" in self.subject)

@@ -14,7 +14,6 @@ _PUSH_TITLE, POP_TITLE = "\x1b[22;0t", "\x1b[23;0t"
 class TerminalControl:
     def __init__(self, app: App[Any]) -> None:
         self.title = ""
-        self.bells = 0
         self._app = app
         self.is_lent = False
 
@@ -24,7 +23,6 @@ class TerminalControl:
             self.title = title
 
     def ring(self) -> None:
-        self.bells += 1
         self._write("\x07")
 
     @contextlib.contextmanager

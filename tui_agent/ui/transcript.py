@@ -1,11 +1,15 @@
 """Turns a conversation's events, or its stored entries, into blocks."""
 
+import json
 from collections.abc import Sequence
 
 from tui_agent.agent.journal import Compaction, Entry
 from tui_agent.loop import events
 from tui_agent.loop.messages import AssistantMessage, Message, ToolCall, ToolResult
 from tui_agent.scripting.script import Script
+from tui_agent.terminal.lines import readable
+from tui_agent.terminal.screen import outside_alternate
+from tui_agent.terminal.session import Session
 from tui_agent.ui.blocks import CallBlock, FoldedBlock, NoticeBlock, UserBlock
 from tui_agent.ui.reply import ReplyBlocks
 from tui_agent.ui.view.block import Block
@@ -19,6 +23,7 @@ class Transcript:
         self.blocks: list[Block] = []
         self.open_calls: dict[str, CallBlock] = {}
         self.unfolded = False
+        self._user_commands: dict[int, CallBlock] = {}
         self._streamed: list[Block] = []  # of the reply that is arriving, which a retry takes back
         self._reply: ReplyBlocks | None = None
         self._reasoning: FoldedBlock | None = None
@@ -57,6 +62,23 @@ class Transcript:
             block = self.open_calls.get(script.call_id) or self._call(ToolCall(script.call_id, "eval"))
             block.script = script
             block.invalidate()
+
+    def follow_user_command(self, session: Session) -> None:
+        if session.id not in self._user_commands:
+            call = ToolCall("", "exec_command", json.dumps({"cmd": session.command}))
+            block = self._user_commands[session.id] = CallBlock(call, True, self.unfolded)
+            block.by_user, block.session, block.session_id = True, session, session.id
+            self.blocks.append(block)
+        if not session.live and self._user_commands[session.id].result is None:
+            text = readable(outside_alternate(session.output.peek(), inside=False)[-8192:])
+            summary = {"summary": f"exit {session.exit_code}"}
+            self._user_commands[session.id].finish(ToolResult("", text, bool(session.exit_code), details=summary))
+
+    def tick(self) -> None:
+        """Rows that tell the time."""
+        for block in (*self.open_calls.values(), *self._user_commands.values()):
+            if block.session:
+                block.invalidate()
 
     def unfold_all(self, unfolded: bool) -> None:
         self.unfolded = unfolded

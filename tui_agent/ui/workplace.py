@@ -159,6 +159,7 @@ class Workplace:
         (self._clock.resume if agent.busy or agent.bench.sessions.live or status.flashing else self._clock.pause)()
 
     def _tick(self) -> None:
+        self._transcript.tick()
         self._link_sessions()
         self.panes.sessions.tick()
         self.refresh()
@@ -202,6 +203,8 @@ class Workplace:
 
     def _on_session(self, session: Session) -> None:
         self._link_sessions()
+        if session in self.desk.bench.user_commands:
+            self._transcript.follow_user_command(session)
         if session.state != "password":
             self._asking_for_password.discard(session.id)
         elif session.id not in self._asking_for_password and not session.user_typing:
