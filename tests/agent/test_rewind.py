@@ -6,7 +6,7 @@ import pytest
 from tests.support.agents import driving
 from tests.support.helpers import commit_all, git, runs, write
 from tui_agent.agent import rewind
-from tui_agent.agent.journal import Redo, Undo
+from tui_agent.agent.entries import Redo, Undo
 from tui_agent.errors import AgentError
 from tui_agent.workspace import checkpoints
 

@@ -11,7 +11,9 @@ from tests.bench.rig import Headless, Screen, cpu_seconds, flags, fresh_workspac
 from tests.support.helpers import call, git, wait_until, write
 from tests.support.server import ModelServer, Say
 from tui_agent import AssistantMessage, ToolResult, UserMessage
-from tui_agent.agent.journal import Archive, Journal, TurnStart
+from tui_agent.agent.archive import Archive
+from tui_agent.agent.entries import TurnStart
+from tui_agent.agent.journal import Journal
 from tui_agent.workspace.search import search
 
 PART = "## Part {0}\n\nA paragraph with **bold** words and `code_{0}`, long enough to wrap as replies do.\n\n"

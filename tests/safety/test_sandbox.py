@@ -53,12 +53,15 @@ async def test_only_the_workspace_temporary_files_caches_and_configured_folders_
 
 
 async def test_file_tools_and_commands_see_the_same_tmp(workspace):
-    _, shown, read = await results(
+    _, shown, read, escalated = await results(
         workspace,
         does("write_file", path="/tmp/sandbox-note", content="from the tool"),
         "cat /tmp/sandbox-note; echo from the command > /tmp/sandbox-reply",
         does("read_file", path="/tmp/sandbox-reply"),
+        runs("cat /tmp/sandbox-note", escalate="full"),
+        answers=["once"],
     )
+    assert "the sandbox's /tmp is " in escalated
     assert shown.endswith("from the tool") and read == "1\tfrom the command\n"
 
 

@@ -14,11 +14,13 @@ from tests.support.agents import driving
 from tests.support.helpers import COMMAND, runs, wait_until
 from tests.support.server import Say
 from tui_agent import UserMessage
-from tui_agent.agent.journal import Archive, Journal, to_json
+from tui_agent.agent.archive import Archive
+from tui_agent.agent.journal import Journal
 from tui_agent.errors import StoreError
 from tui_agent.folders import private, state_folder
 from tui_agent.store import database
 from tui_agent.store.database import Store
+from tui_agent.text.as_json import to_json
 
 FIRST_FORMAT = Path(__file__).with_name("format-1.db")
 

@@ -54,6 +54,12 @@ class User:
             self.app.post_message(events.Key(key, key if len(key) == 1 else None))
             await self.handled()
 
+    async def burst(self, *keys):
+        """Keys that arrive together, as over a slow link."""
+        for key in keys:
+            self.app.post_message(events.Key(key, key if len(key) == 1 else None))
+        await self.handled()
+
     async def paste(self, text):
         self.app.post_message(events.Paste(text))
         await self.handled()

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.helpers import processes_in, until
 from tui_agent import ToolError
-from tui_agent.terminal import family, output
+from tui_agent.terminal import family, log
 
 LONG = 100_000
 
@@ -35,7 +35,7 @@ async def test_a_flood_has_flat_memory_and_the_true_tail(manager, source, size, 
 
 
 async def test_past_the_logs_limit_the_tail_and_the_errors_are_still_true(manager, monkeypatch):
-    monkeypatch.setattr(output, "LOG_LIMIT", 1 << 20)
+    monkeypatch.setattr(log, "LOG_LIMIT", 1 << 20)
     result = await manager.exec_command("seq 400000; echo 'fatal: deep'; seq 400000", yield_time_ms=LONG)
     assert "line 400001: fatal: deep" in result.output and result.output.endswith("\n400000\n")
     assert result.log_path.stat().st_size == 1 << 20 and "the log stops early" in result.notes[0]

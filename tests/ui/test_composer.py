@@ -16,6 +16,30 @@ async def test_three_ways_to_a_new_line_and_history_across_runs(workspace):
         assert user.draft == "x"
 
 
+async def test_keys_that_arrive_together_keep_their_order(workspace):
+    async with using(workspace) as user:
+        await user.burst(*"teh", "backspace", "backspace", *"he ct", "left", "a", "ctrl+d", "ctrl+a", ">")
+        await until(lambda: user.draft == ">the ca")
+        await user.burst("ctrl+c", *"/usa", "tab")
+        await until(lambda: user.draft == "/usage ")
+        await user.burst("ctrl+c", "ctrl+p", *"usage", "enter")
+        await user.sees("Context: 0 of")
+        await user.burst("tab", "tab", *"hello")
+        await until(lambda: user.draft == "hello")
+
+
+async def test_the_conversation_comes_forward_for_a_message_and_on_esc(workspace):
+    async with using(workspace, "the answer", size=(80, 24)) as user:
+        await user.press("f2")
+        await user.sees("Commands run here")
+        await user.ask()
+        await user.sees("the answer")
+        await user.pilot.click(offset=(20, 0))
+        await user.sees("Scripts appear here")
+        await user.press("escape")
+        await user.sees("the answer")
+
+
 async def test_a_paste_of_500_lines_is_one_editable_draft(workspace):
     async with using(workspace) as user:
         await user.paste("".join(f"line {n}\r\n" for n in range(500)))

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import aclosing
 
-from tui_agent.agent.journal import Compaction
+from tui_agent.agent.entries import Compaction
 from tui_agent.agent.model import Model
 from tui_agent.errors import GatewayError
 from tui_agent.loop.events import Reply, Retry

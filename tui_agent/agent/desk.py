@@ -5,7 +5,8 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from tui_agent.agent.agent import Agent
-from tui_agent.agent.journal import Archive, Journal
+from tui_agent.agent.archive import Archive
+from tui_agent.agent.journal import Journal
 from tui_agent.agent.model import Model
 from tui_agent.agent.start import Start
 from tui_agent.agent.workbench import Workbench

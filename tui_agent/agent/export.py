@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from tui_agent.agent.journal import Compaction, Entry, Journal
+from tui_agent.agent.entries import Compaction, Entry
+from tui_agent.agent.journal import Journal
 from tui_agent.loop.messages import AssistantMessage, ToolResult, UserMessage
 
 

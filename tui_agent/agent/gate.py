@@ -101,6 +101,9 @@ class Gate:
             await self._grant((policy.NETWORK_RULE,) if answer.choice == "network" else approval.always)
 
     async def _grant(self, grants: Sequence[Grant]) -> None:
+        self.notices.emit(
+            Notice(f"Allowed from now on: {one_line(', '.join(map(str, grants)))}. /rules takes it back.")
+        )
         for grant in grants:
             if isinstance(grant, Rule):
                 await asyncio.to_thread(self.rules.add, grant)

@@ -3,105 +3,21 @@
 What the screen shows and what the model is sent are both worked out from that list.
 """
 
-import asyncio
-import json
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Literal, Self, TypeVar
+from typing import Self
 
 import msgspec
-from msgspec import Struct
-from msgspec.structs import replace
 
+from tui_agent.agent.archive import Archive
+from tui_agent.agent.entries import Compaction, Entry, Redo, ScriptRecord, Setup, TurnStart, Undo, rebuilt
 from tui_agent.agent.model import Spent
-from tui_agent.errors import ConfigError, StoreError
-from tui_agent.folders import state_folder
+from tui_agent.errors import StoreError
 from tui_agent.loop.messages import AssistantMessage, Message, ToolCall, ToolResult, Usage, UserMessage
-from tui_agent.loop.protocols import ToolSpec
 from tui_agent.scripting.script import Script
 from tui_agent.store.database import Listing, Store
-from tui_agent.text.visible import encodable, one_line
-from tui_agent.workspace.checkpoints import Checkpoint
-
-T = TypeVar("T")
-
-
-class Setup(Struct, frozen=True, tag="setup"):
-    """What every request starts with, kept so that a resumed conversation sends the same bytes."""
-
-    model: str
-    system: str
-    tools: tuple[ToolSpec, ...]
-
-
-class TurnStart(Struct, frozen=True, tag="turn"):
-    pass
-
-
-class Snapshot(Struct, frozen=True, tag="snapshot"):
-    when: Literal["before", "after"]
-    checkpoint: Checkpoint
-
-
-class ScriptRecord(Struct, frozen=True, tag="script"):
-    script: Script
-
-
-class Compaction(Struct, frozen=True, tag="compaction"):
-    """From here on the model gets `summary` in place of all but the last `kept` messages."""
-
-    summary: UserMessage
-    kept: int
-
-    def apply(self, context: Sequence[Message]) -> list[Message]:
-        return [self.summary, *rebuilt(context[len(context) - self.kept :])]
-
-
-class Undo(Struct, frozen=True, tag="undo"):
-    pass
-
-
-class Redo(Struct, frozen=True, tag="redo"):
-    pass
-
-
-Entry = Message | Setup | TurnStart | Snapshot | ScriptRecord | Compaction | Undo | Redo | Spent
-
-
-def rebuilt(messages: Sequence[Message]) -> list[Message]:
-    """Messages whose beginning has changed: their thinking and their token counts no longer hold."""
-    return [replace(m.without_thinking(), usage=Usage()) if isinstance(m, AssistantMessage) else m for m in messages]
-
-
-class Archive:
-    """The store, on a thread of its own."""
-
-    def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(1, "store")
-        self._store: Store | None = None
-
-    async def use(self, work: Callable[[Store], T]) -> T:
-        def run() -> T:
-            self._store = self._store or Store(state_folder())
-            return work(self._store)
-
-        # Shielded, since an interrupt must not cancel a write that is still queued.
-        return await asyncio.shield(asyncio.get_running_loop().run_in_executor(self._thread, run))
-
-    async def list(self, workspace: Path) -> Sequence[Listing]:
-        return await self.use(lambda store: store.list(workspace))
-
-    async def find(self, conversation: str) -> Listing:
-        if listing := await self.use(lambda store: store.find(encodable(conversation))):
-            return listing
-        raise ConfigError(f"There is no conversation {conversation!r}. `tui-agent list` shows this workspace's.")
-
-    async def aclose(self) -> None:
-        if self._store:
-            await self.use(Store.close)
-        self._thread.shutdown(wait=False)
+from tui_agent.text.as_json import to_json
+from tui_agent.text.visible import one_line
 
 
 class Journal:
@@ -218,13 +134,12 @@ class Journal:
         if batch:
             self._lock = store.claim(self.id) if self._lock is None else self._lock
             said = (entry.text for entry in batch if isinstance(entry, UserMessage) and entry.kind == "request")
-            store.append(self.id, self._workspace, one_line(next(said, "")), self.stored, list(map(to_json, batch)))
+            store.append(
+                self.id,
+                self._workspace,
+                one_line(next(said, "")),
+                self.stored,
+                [to_json(entry).decode() for entry in batch],
+            )
             self.stored += len(batch)
             del self._unsaved[: len(batch)]
-
-
-def to_json(record: object) -> str:
-    try:
-        return msgspec.json.encode(record).decode()
-    except UnicodeEncodeError:  # a file name or argument that is not UTF-8
-        return encodable(json.dumps(msgspec.to_builtins(record), ensure_ascii=False))

@@ -1,12 +1,8 @@
-"""MCP servers, each started on its first use. The SDK is slow to import, so that waits too."""
+"""The MCP servers that scripts can call, each started on its first use."""
 
 import asyncio
-import contextlib
 import hashlib
-import importlib
 import json
-import os
-import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
@@ -15,10 +11,10 @@ import msgspec
 
 from tui_agent.agent.config import Config, McpServer
 from tui_agent.agent.gate import Approval, Gate, Question
+from tui_agent.agent.mcp_connection import Connection, identifier
 from tui_agent.agent.user_files import read_text
 from tui_agent.errors import ConfigError, ToolError
 from tui_agent.safety.policy import McpCall
-from tui_agent.terminal.helper import helper_command
 from tui_agent.text.visible import one_line
 
 _START_SECONDS = 60
@@ -28,23 +24,14 @@ class _ProjectFile(msgspec.Struct, rename="camel"):
     mcp_servers: dict[str, McpServer] = {}
 
 
-def _identifier(name: str) -> str:
-    return re.sub(r"\W", "_", name)
-
-
-def _expanded(text: str) -> str:
-    """`${NAME}` and `${NAME:-default}`, as other agents allow in these settings."""
-    return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", lambda found: os.environ.get(found[1], found[2] or ""), text)
-
-
 class McpServers:
     def __init__(self, config: Config, workspace: Path, logs: Path, gate: Gate) -> None:
-        self._configured = {_identifier(name): server for name, server in config.mcp.items()}
+        self._configured = {identifier(name): server for name, server in config.mcp.items()}
         self._from_project: dict[str, McpServer] = {}
         self._workspace, self._logs, self._gate = workspace, logs, gate
         self._seconds = config.limits.mcp_seconds
         self._project_text = ""
-        self._connections: dict[str, _Connection] = {}
+        self._connections: dict[str, Connection] = {}
         self._trusting = asyncio.Lock()
 
     @property
@@ -65,7 +52,7 @@ class McpServers:
             listed = msgspec.json.decode(self._project_text, type=_ProjectFile).mcp_servers
         except msgspec.DecodeError as error:
             raise ConfigError(f"{path} is skipped: {error}.") from error
-        self._from_project = {_identifier(name): server for name, server in listed.items()}
+        self._from_project = {identifier(name): server for name, server in listed.items()}
 
     async def call(self, server: str, tool: str, arguments: dict[str, Any]) -> Any:
         self._check_name(server)
@@ -104,16 +91,16 @@ class McpServers:
         if server not in self._servers:
             raise ToolError(f"There is no MCP server {server!r}. Servers: {', '.join(self._servers) or 'none'}.")
 
-    def _tool(self, server: str, connection: "_Connection", name: str) -> Any:
-        if (tool := connection.tools.get(_identifier(name))) is None:
+    def _tool(self, server: str, connection: Connection, name: str) -> Any:
+        if (tool := connection.tools.get(identifier(name))) is None:
             raise ToolError(f"mcp.{server} has no tool {name!r}. help(mcp.{server}) lists its tools.")
         return tool
 
-    async def _connect(self, name: str) -> "_Connection":
+    async def _connect(self, name: str) -> Connection:
         if name not in self._configured:
             await self._trust()
         if name not in self._connections:
-            self._connections[name] = _Connection(self._servers[name], self._workspace, self._logs / f"mcp-{name}.log")
+            self._connections[name] = Connection(self._servers[name], self._workspace, self._logs / f"mcp-{name}.log")
         connection = self._connections[name]
         await self._guarded(name, lambda: asyncio.shield(connection.ready), min(self._seconds, _START_SECONDS))
         return connection
@@ -146,59 +133,4 @@ class McpServers:
 def _signature(server: str, tool: Any) -> str:
     required = tool.input_schema.get("required", ())
     names = (name if name in required else f"{name}=…" for name in tool.input_schema.get("properties", ()))
-    return f"mcp.{server}.{_identifier(tool.name)}({', '.join(names)})"
-
-
-class _Connection:
-    """The SDK's contexts must be entered and left in one task, so each connection has its own."""
-
-    def __init__(self, server: McpServer, workspace: Path, log: Path) -> None:
-        self.client: Any = None
-        self.tools: dict[str, Any] = {}
-        self.ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._log = log
-        self._closing = asyncio.Event()
-        self._task = asyncio.create_task(self._hold(server, workspace))
-
-    async def close(self) -> None:
-        self._closing.set()
-        if self.ready.done():
-            await asyncio.wait([self._task], timeout=3)
-        self._task.cancel()
-        await asyncio.wait([self._task], timeout=5)
-
-    def last_words(self) -> str:
-        text = self._log.read_bytes()[-400:].decode(errors="replace").strip() if self._log.exists() else ""
-        return f"It last wrote: {text}" if text else ""
-
-    async def _hold(self, server: McpServer, workspace: Path) -> None:
-        try:
-            sdk = await asyncio.to_thread(importlib.import_module, "mcp")
-            async with contextlib.AsyncExitStack() as stack:
-                transport = await self._transport(sdk, server, workspace, stack)
-                self.client = await stack.enter_async_context(sdk.Client(transport))
-                cursor = None
-                while True:
-                    page = await self.client.list_tools(cursor=cursor)
-                    self.tools |= {_identifier(tool.name): tool for tool in page.tools}
-                    if not (cursor := page.next_cursor):
-                        break
-                self.ready.set_result(None)
-                await self._closing.wait()
-        except Exception as error:
-            if not self.ready.done():
-                self.ready.set_exception(error)
-
-    async def _transport(self, sdk: Any, server: McpServer, workspace: Path, stack: contextlib.AsyncExitStack) -> Any:
-        if server.url:
-            from mcp.client.streamable_http import streamable_http_client
-            from mcp.shared._httpx_utils import create_mcp_http_client
-
-            headers = {name: _expanded(value) for name, value in server.headers.items()}
-            http = await stack.enter_async_context(await asyncio.to_thread(create_mcp_http_client, headers))
-            return streamable_http_client(_expanded(server.url), http_client=http, max_sse_event_size=None)
-        guard, *arguments = helper_command("tui_agent.terminal.guard_process")
-        arguments += map(_expanded, (server.command, *server.args))
-        env = {name: _expanded(value) for name, value in server.env.items()}
-        parameters = sdk.StdioServerParameters(command=guard, args=arguments, env=env, cwd=workspace)
-        return sdk.stdio_client(parameters, errlog=stack.enter_context(self._log.open("w")))
+    return f"mcp.{server}.{identifier(tool.name)}({', '.join(names)})"

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import re
-from contextlib import aclosing
 from typing import Self
 
 from msgspec import Struct
@@ -88,7 +87,7 @@ class Model:
 
     async def stream(self, request: Request) -> ReplyStream:
         try:
-            async with aclosing(self._gateway.stream(request)) as events:
+            async with contextlib.aclosing(self._gateway.stream(request)) as events:
                 async for event in events:
                     # Asking once the reply has begun delays nothing, and by then Ollama has loaded the model.
                     self._asking = self._asking or asyncio.create_task(self.learn_window())

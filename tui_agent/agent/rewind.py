@@ -8,7 +8,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tui_agent.agent.journal import Entry, Journal, Redo, Snapshot, Undo
+from tui_agent.agent.entries import Entry, Redo, Snapshot, Undo
+from tui_agent.agent.journal import Journal
 from tui_agent.agent.workbench import Workbench
 from tui_agent.errors import AgentError, ToolError
 from tui_agent.folders import workspace_state

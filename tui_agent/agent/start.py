@@ -4,9 +4,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from tui_agent.agent.archive import Archive
 from tui_agent.agent.choice import choose
 from tui_agent.agent.config import Config
-from tui_agent.agent.journal import Archive, Journal
+from tui_agent.agent.journal import Journal
 from tui_agent.agent.model import Model
 from tui_agent.errors import ConfigError
 from tui_agent.gateways.providers import Api

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from tui_agent.agent import compaction
 from tui_agent.agent.attachments import compose
-from tui_agent.agent.journal import Journal, ScriptRecord, Setup, TurnStart
+from tui_agent.agent.entries import ScriptRecord, Setup, TurnStart
+from tui_agent.agent.journal import Journal
 from tui_agent.agent.model import Model
 from tui_agent.agent.news import session_news, user_command_news
 from tui_agent.agent.prompt import describe_mode, system_prompt
@@ -23,7 +24,9 @@ from tui_agent.loop.messages import Message, ToolResult, UserMessage, news
 from tui_agent.scripting.script import Operation, Script
 from tui_agent.scripting.tags import TagGateway
 
-RESUMED = "This conversation was resumed. Its earlier sessions and script variables are gone."
+RESUMED = (
+    "This conversation was resumed. Its earlier sessions and script variables are gone, but for any listed as live."
+)
 INTERRUPTED = "The user interrupted your last turn."
 UNANSWERED = "The app stopped before this call returned. It may have run in part: check before you repeat it."
 

@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
+from tui_agent.agent.archive import Archive
 from tui_agent.agent.choice import NO_MODEL
 from tui_agent.agent.config import config_path
-from tui_agent.agent.journal import Archive
 from tui_agent.agent.model import Model
 from tui_agent.agent.start import Start
 from tui_agent.cli.options import start_of, workspace_of

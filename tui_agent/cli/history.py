@@ -6,8 +6,9 @@ import sys
 import time
 from pathlib import Path
 
+from tui_agent.agent.archive import Archive
 from tui_agent.agent.export import as_markdown
-from tui_agent.agent.journal import Archive, Journal
+from tui_agent.agent.journal import Journal
 from tui_agent.cli.printer import write
 
 

@@ -7,10 +7,10 @@ from typing import Any, TextIO
 
 import msgspec
 
-from tui_agent.agent.journal import to_json
 from tui_agent.agent.tools.describe import describe_call
 from tui_agent.loop.events import CallDelta, CallStart, Compacting, Event, MessageAdded, Notice, Retry, TurnEnd
 from tui_agent.loop.messages import AssistantMessage, Message, ToolCall, ToolResult
+from tui_agent.text.as_json import to_json
 from tui_agent.text.visible import one_line, visible
 
 _ENDINGS = {"step_limit": "The step limit was reached. Go on with --continue.", "interrupted": "Interrupted."}
@@ -23,7 +23,7 @@ def write(text: str, stream: TextIO) -> None:
     stream.buffer.flush()
 
 
-def as_json(event: Event) -> dict[str, Any]:
+def _documented(event: Event) -> dict[str, Any]:
     """The documented form of an event, which leaves out what belongs to a provider or the screen."""
     if isinstance(event, MessageAdded):
         return _message(event.message)
@@ -71,7 +71,10 @@ class Printer:
 
     def _print(self, event: Event) -> None:
         if self._json:
-            self._write(_RAW_IN_JSON.sub(lambda c: f"\\u{ord(c[0]):04x}", to_json(as_json(event))) + "\n", sys.stdout)
+            self._write(
+                _RAW_IN_JSON.sub(lambda c: f"\\u{ord(c[0]):04x}", to_json(_documented(event)).decode()) + "\n",
+                sys.stdout,
+            )
         if (not self._json or isinstance(event, Notice)) and (line := _progress(event)):
             self._write(visible(line) + "\n", sys.stderr)
 

@@ -21,7 +21,7 @@ from tui_agent.gateways.failures import http_failure
 from tui_agent.loop.events import Progress, Reply
 from tui_agent.loop.messages import AssistantMessage, Block, ToolCall
 from tui_agent.loop.protocols import ReplyStream, Request
-from tui_agent.text.visible import encodable
+from tui_agent.text.as_json import to_json
 
 if TYPE_CHECKING:
     import httpx
@@ -146,7 +146,7 @@ class HttpGateway(ABC):
 
         headers = {"content-type": "application/json", "accept": "text/event-stream"}
         try:
-            async with client.stream("POST", self._url(self.path), content=_encode(body), headers=headers) as response:
+            async with client.stream("POST", self._url(self.path), content=to_json(body), headers=headers) as response:
                 await _check(response)
                 async with contextlib.aclosing(EventSource(response).aiter_sse()) as frames:
                     # Reading on to the end lets the connection be used again, but some servers never close.
@@ -186,13 +186,6 @@ async def _check(response: httpx.Response) -> None:
     if response.is_success:
         raise GatewayError(f"{failure} That is no event stream: check the URL and --api.")
     raise failure
-
-
-def _encode(body: Block) -> bytes:
-    try:
-        return msgspec.json.encode(body)
-    except UnicodeEncodeError:  # a file name or argument that is not UTF-8
-        return encodable(json.dumps(body, ensure_ascii=False)).encode()
 
 
 def _read(reader: ReplyReader, data: str) -> list[Progress]:

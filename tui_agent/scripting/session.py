@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,49 +11,17 @@ from tui_agent.errors import DeniedError, ToolError
 from tui_agent.folders import RunFolder
 from tui_agent.loop.messages import Image
 from tui_agent.observable import Signal
+from tui_agent.scripting.host import Host
 from tui_agent.scripting.process import Worker
 from tui_agent.scripting.report import write_report
-from tui_agent.scripting.run import Function, Limits, Run, call_key, operation_for
+from tui_agent.scripting.run import Run, call_key, operation_for
 from tui_agent.scripting.script import Script
 from tui_agent.scripting.source import Lookahead, tidy
 from tui_agent.scripting.worker.functions import by_name
-from tui_agent.terminal.keeper import Keeper
 from tui_agent.terminal.lines import readable
 from tui_agent.text.visible import encodable
 
 VARIABLES_GONE = "the worker restarted, so the variables of earlier scripts are gone"
-
-
-class Host:
-    """What scripts are given and where they run. This plain one gives no functions, and confines nothing."""
-
-    functions: Mapping[str, Function] = {}
-    limits = Limits()
-    logs: Path | None = None
-
-    def __init__(self) -> None:
-        self._keeper = Keeper()
-
-    def budget(self) -> int:
-        return 10_000
-
-    async def place(self) -> tuple[Keeper, Mapping[str, str]]:
-        return self._keeper, os.environ
-
-    async def approve(self, run: Run) -> None:
-        """Raises `DeniedError` to keep the script from running."""
-
-    def read_early(self, name: str, arguments: dict[str, Any]) -> asyncio.Future[Any] | None:
-        return None
-
-    def forget_early(self) -> None:
-        pass
-
-    def finish(self, run: Run) -> None:
-        """May add notes for the model."""
-
-    async def aclose(self) -> None:
-        await self._keeper.aclose()
 
 
 class ScriptSession:

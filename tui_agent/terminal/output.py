@@ -1,59 +1,18 @@
 """A program's output: all of it in a log, and what the model has not read yet in bounded memory."""
 
 import asyncio
-import contextlib
-import os
 from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
 
 from tui_agent.terminal.lines import unfinished_length
+from tui_agent.terminal.log import Log
 from tui_agent.text import tokens
 from tui_agent.text.cut import RESCUE_LIMIT, Cut, Gap, NumberedLine, cut, error_lines
 
-LOG_LIMIT = 256 << 20
 _KEPT = 512 << 10  # at each end of a flood
 _PIECE = 16 << 10  # a PTY holds little, so a program stalls while we work on more than this at once
-
-
-class Log:
-    """Private to the user. Its lines end in a plain newline, so that `$` matches in a search."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.whole = True
-        self._cited = False
-        self._size = 0
-        self._unwritten = bytearray()  # most commands print little, and nobody ever needs their file
-
-    def write(self, data: bytes | bytearray) -> None:
-        if self.whole:
-            self._unwritten += data[: LOG_LIMIT - self._size]
-            self._size += len(data)
-            self.whole = self._size <= LOG_LIMIT
-            if self._cited or len(self._unwritten) >= _PIECE:
-                self._write_out()
-
-    def cite(self) -> Path:
-        """From now on the file is kept up to date, and stays until the app ends."""
-        self._cited = True
-        self._write_out()
-        return self.path
-
-    def discard(self) -> None:
-        if not self._cited and self._size > len(self._unwritten):
-            with contextlib.suppress(OSError):
-                self.path.unlink()
-
-    def _write_out(self) -> None:
-        if self._unwritten:
-            try:
-                with os.fdopen(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab") as file:
-                    file.write(self._unwritten)
-            except OSError:  # a full disk must not stop the command
-                self.whole = False
-            self._unwritten.clear()
 
 
 class Unread(Struct, frozen=True):

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tui_agent.terminal.lines import readable
-from tui_agent.terminal.output import LOG_LIMIT, Log
+from tui_agent.terminal.log import LOG_LIMIT, Log
 from tui_agent.terminal.session import Session
 from tui_agent.text.cut import Cut
 
@@ -55,9 +55,8 @@ def cite(log: Log, cut: Cut) -> tuple[Path | None, list[str]]:
     """The log's path if the model needs it, and a note if the log is not whole."""
     if cut.original_tokens is None:
         return None, []
-    return log.cite(), [] if log.whole else [
-        f"the log stops early, at its limit of {LOG_LIMIT >> 20} MB or a full disk"
-    ]
+    stops_early = f"the log stops early, at its limit of {LOG_LIMIT >> 20} MB or a full disk"
+    return log.cite(), [] if log.whole else [stops_early]
 
 
 def user_notes(session: Session) -> list[str]:

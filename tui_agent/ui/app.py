@@ -14,7 +14,6 @@ from textual.screen import Screen
 
 from tui_agent.agent.desk import Desk
 from tui_agent.errors import AgentError
-from tui_agent.ui.approvals import ApprovalPanel
 from tui_agent.ui.commands.conversation import ConversationCommands
 from tui_agent.ui.commands.running import RunningCommands
 from tui_agent.ui.commands.screen import ScreenCommands
@@ -35,7 +34,7 @@ class AgentApp(App[str], inherit_bindings=False):
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False  # our own views select by source text
-    AUTO_FOCUS = "Input, Composer, Reader Scroller"
+    AUTO_FOCUS = "Input, Composer, Reader Scroller, Confirm Listing"
 
     def __init__(self, desk: Desk, opening: str = "", draft: str = "") -> None:
         super().__init__(ansi_color=True if wants_no_colour() else None)
@@ -66,9 +65,12 @@ class AgentApp(App[str], inherit_bindings=False):
         self.place.detach()
 
     async def on_event(self, event: events.Event) -> None:
-        fresh = isinstance(event, events.Key | events.Paste) and not event.is_forwarded
-        if not (fresh and len(self.screen_stack) == 1 and self._take(event)):
-            await super().on_event(event)
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            self.app_focus = True
+            await self._let_dialog_open()
+            if len(self.screen_stack) == 1 and await self._take(event):
+                return
+        await super().on_event(event)
 
     def perform(self, name: str, argument: str) -> None:
         method = f"do_{name.replace('-', '_')}"
@@ -91,10 +93,6 @@ class AgentApp(App[str], inherit_bindings=False):
     def on_copy(self, copy: Copy) -> None:
         self.place.copy(copy.text)
 
-    def on_approval_panel_left(self, left: ApprovalPanel.Left) -> None:
-        self.place.focus_composer()
-        self.place.composer.insert(left.key)
-
     def on_sessions_pane_typing_ended(self) -> None:
         self.place.focus_composer()
 
@@ -107,19 +105,37 @@ class AgentApp(App[str], inherit_bindings=False):
                 panes.sessions.choose(session)
         self.place.refresh()
 
-    def _take(self, event: events.Event) -> bool:
-        """Whether a key or a paste is dealt with here, before any widget sees it."""
+    async def _take(self, event: events.Key | events.Paste) -> bool:
+        """Whether a key or a paste is dealt with here, in the order in which it came."""
         place = self.place
-        place.approvals.last_key = time.monotonic()
         action = self._actions.get(event.key, "") if isinstance(event, events.Key) else ""
         if place.panes.sessions.typing_in and action != "type":
-            assert isinstance(event, events.Key | events.Paste)
             place.panes.sessions.send(event)
+        elif action and not (action == "quit" and place.composer.text):
+            self.perform(action, "")
+            await asyncio.sleep(0.001)  # an action that opens a dialog does so before the next key
+        elif isinstance(event, events.Key) and self.focused is place.approvals.view and place.approvals.take(event):
             return True
-        if not action or (action == "quit" and place.composer.text):
+        elif self.focused is place.composer or self._is_typing(event):
+            if self.focused is not place.composer:
+                place.focus_composer()
+            if held := place.approvals.give_back_key():
+                place.composer.put(held)
+            await place.composer.take(event)
+        else:
             return False
-        self.perform(action, "")
+        place.approvals.last_key = time.monotonic()
         return True
+
+    def _is_typing(self, event: events.Key | events.Paste) -> bool:
+        """Text that the focused pane has no use for was meant for the composer."""
+        return isinstance(event, events.Paste) or (event.is_printable and event.key not in self.screen.active_bindings)
+
+    async def _let_dialog_open(self) -> None:
+        for _ in range(50):
+            if len(self.screen_stack) == 1 or self.focused:
+                return
+            await asyncio.sleep(0.01)
 
     def _interpret(self, text: str) -> Awaitable[object] | None:
         command = re.fullmatch(r"/([\w:-]+)(?:\s+(.*))?", text, re.DOTALL)
@@ -137,7 +153,7 @@ class AgentApp(App[str], inherit_bindings=False):
 
     async def _run_for_user(self, command: str) -> None:
         session = await self.place.desk.bench.run_for_user(command)
-        self.place.panes.conversation.view.top = None
+        self.place.show_latest()
         self.place.panes.sessions.choose(session)
 
     def _attempt(self, work: Callable[[], object]) -> None:

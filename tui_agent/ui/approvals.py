@@ -1,5 +1,6 @@
 """The panel that asks for an approval. It takes the focus only after a pause in typing, and never from a session."""
 
+import asyncio
 import time
 from collections.abc import Callable
 
@@ -7,7 +8,6 @@ from textual import events
 from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.content import Content
-from textual.message import Message
 
 from tui_agent.agent.gate import Answer, Approval, Gate
 from tui_agent.text.visible import one_line
@@ -22,26 +22,24 @@ from tui_agent.ui.view.scroller import Scroller
 
 PAUSE_SECONDS = 0.6
 PAUSE_IN_A_DRAFT = 2.0
+LONE_KEY_SECONDS = 0.25
+_LONGEST_HINT = 70
 _ANSWERS = {"y": Answer("once"), "a": Answer("always"), "w": Answer("network"), "n": Answer("no")}
 
 
 class ApprovalPanel(Vertical):
-    class Left(Message):
-        """The focus should go back to the composer, with `key` if the user was only typing on."""
-
-        def __init__(self, key: str = "") -> None:
-            super().__init__()
-            self.key = key
-
-    def __init__(self, look: Look, gate: Gate, pause_needed: Callable[[], float | None]) -> None:
-        """`pause_needed` gives None while the focus must not be taken at all."""
+    def __init__(
+        self, look: Look, gate: Gate, pause_needed: Callable[[], float | None], leave: Callable[[], None]
+    ) -> None:
+        """`pause_needed` gives None while the focus must not be taken at all, and `leave` gives the focus back."""
         super().__init__(id="approval")
         self.view = Scroller(look)
         self.view.follows = False
         self.current: Approval | None = None
         self.last_key = 0.0
         self._key_hints = Listing(look, self._choice_lines)
-        self._gate, self._pause_needed = gate, pause_needed
+        self._gate, self._pause_needed, self._leave = gate, pause_needed, leave
+        self._held: tuple[str, asyncio.TimerHandle] | None = None
         self._wants_focus = False
 
     def compose(self) -> ComposeResult:
@@ -56,8 +54,9 @@ class ApprovalPanel(Vertical):
         first = next((approval for approval in self._gate.pending if not approval.answer.done()), None)
         if first is self.current:
             return False
-        if self.view.has_focus:
-            self.post_message(self.Left())
+        self.give_back_key()  # it was an answer to the question that has gone
+        if self.app.focused is self.view:
+            self._leave()
         self.current, self.display, self._wants_focus = first, first is not None, first is not None
         if first:
             self.border_title = Content(one_line(first.question.title) + "?")
@@ -71,17 +70,26 @@ class ApprovalPanel(Vertical):
             self.current.answer.set_result(answer)
         self.refresh_question()
 
-    def on_key(self, event: events.Key) -> None:
-        if not (self.current and event.is_printable):
-            return
-        event.stop()
-        if event.key == "r":
+    def take(self, key: events.Key) -> bool:
+        """A letter answers only if no other follows at once: "also…" and "no, wait" are typing."""
+        if self._held or self.current is None or key.key not in dict(_choices(self.current)):
+            return False
+        seconds = LONE_KEY_SECONDS * (2 if key.key in "aw" else 1)  # these two outlast the moment
+        self._held = key.key, asyncio.get_running_loop().call_later(seconds, self.call_next, self._answer_by_key)
+        return True
+
+    def give_back_key(self) -> str:
+        held, self._held, self._wants_focus = self._held, None, self.current is not None
+        if held:
+            held[1].cancel()
+        return held[0] if held else ""
+
+    def _answer_by_key(self) -> None:
+        key, self.last_key = self.give_back_key(), 0
+        if key == "r" and self.current:
             self.run_worker(self._refuse_with_reason(self.current))
-        elif event.key not in _ANSWERS:
-            self._wants_focus = True
-            self.post_message(self.Left(event.character or ""))
-        elif event.key in dict(_choices(self.current)):
-            self.answer(_ANSWERS[event.key])
+        elif key:
+            self.answer(_ANSWERS[key])
 
     def on_descendant_focus(self) -> None:
         self._key_hints.update()
@@ -111,11 +119,13 @@ class ApprovalPanel(Vertical):
     def _fit(self) -> None:
         if self.current:
             width, palette = max(self.app.size.width - 4, 4), self.view.look.palette
-            tallest, rows = max(self.app.size.height // 2, 1), 0
+            hints = len(self._choice_lines(width))
+            tallest, rows = max(self.app.size.height * 2 // 3 - hints - 2, 1), 0
             for block in self.view.blocks:
-                rows += len(block.lines(width, palette)) + (block.gap and rows > 0) if rows < tallest else 0
+                if rows < tallest and (lines := block.lines(width, palette)):
+                    rows += len(lines) + (block.gap and rows > 0)
             self.view.styles.height = max(min(rows, tallest), 1)
-            self._key_hints.set_height(len(self._choice_lines(width)))
+            self._key_hints.set_height(hints)
 
     def _choice_lines(self, width: int) -> list[Line]:
         palette, approval = self.view.look.palette, self.current
@@ -125,11 +135,15 @@ class ApprovalPanel(Vertical):
         spans: list[Span] = []
         for key, words in _choices(approval):
             spans += [(key, active), (f"\u00a0{words}   ", PLAIN if self.view.has_focus else palette.muted)]
-        return [Line(), *wrap(spans, width)]
+        return [
+            Line([] if self.view.has_focus else [("Pause typing, or press Tab, to answer", palette.warning)]),
+            *wrap(spans, width),
+        ]
 
 
 def _choices(approval: Approval) -> list[tuple[str, str]]:
-    always = [("a", f"always: {', '.join(map(str, approval.always))}")] if approval.always else []
+    rules = ", ".join(map(str, approval.always))
+    always = [("a", f"always: {rules if len(rules) <= _LONGEST_HINT else 'by the rules listed'}")] if rules else []
     network = [("w", "allow the network here for good")] if approval.offers_network else []
     return [("y", "once"), *always, *network, ("n", "no"), ("r", "no, and say why")]
 
@@ -142,4 +156,9 @@ def _blocks(approval: Approval) -> list[Block]:
         lines = highlight(question.text, question.language, palette) if question.text else ()
         return title + [row for spans, _ in lines for row in wrap(spans, width, words=False)]
 
-    return [Drawn(text), *(diff_block(diff, gap=at > 0) for at, diff in enumerate(question.diffs))]
+    def rules(width: int, palette: Palette) -> list[Line]:
+        listed = ", ".join(map(str, approval.always))
+        return wrap_text(f"Always would allow: {listed}", palette.muted, width) if len(listed) > _LONGEST_HINT else []
+
+    diffs = (diff_block(diff, gap=at > 0) for at, diff in enumerate(question.diffs))
+    return [Drawn(text), *diffs, Drawn(rules, gap=True)]

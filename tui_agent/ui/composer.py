@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from textual import events
+from textual.binding import Binding
 from textual.message import Message
 from textual.widgets import TextArea
 
@@ -12,6 +13,8 @@ from tui_agent.ui.completion import Completions
 
 LARGEST_PASTE = 500_000
 _TALLEST = 10
+_EDITING = {binding.key: binding.action for binding in Binding.make_bindings(TextArea.BINDINGS)}
+_EDITING |= {"alt+b": "cursor_word_left", "alt+f": "cursor_word_right"}
 
 
 class Composer(TextArea):
@@ -60,33 +63,35 @@ class Composer(TextArea):
         self._fit()
         self._offer()
 
-    def on_text_area_selection_changed(self) -> None:
-        self._offer()
-
     def on_resize(self) -> None:
         self._fit()
 
-    def on_key(self, event: events.Key) -> None:
-        if event.key in ("shift+enter", "ctrl+j", "alt+enter"):
-            self.replace("\n", *self.selection, maintain_selection_offset=False)
+    async def take(self, event: events.Key | events.Paste) -> None:
+        """The app hands each key over itself. Textual would run a binding, such as Backspace, after later letters."""
+        if isinstance(event, events.Paste):
+            self._paste(event.text)
+        elif event.key in ("shift+enter", "ctrl+j", "alt+enter"):
+            self.put("\n")
         elif event.key == "enter":
             self._enter()
         elif event.key in ("pageup", "pagedown"):
             self.post_message(self.Paged(-1 if event.key == "pageup" else 1))
-        elif event.key in ("alt+b", "alt+f"):
-            (self.action_cursor_word_left if event.key == "alt+b" else self.action_cursor_word_right)()
-        elif event.key not in ("up", "down") or not self._step(-1 if event.key == "up" else 1):
+        elif event.key in ("up", "down") and self._step(-1 if event.key == "up" else 1):
             return
-        event.stop()
-        event.prevent_default()
+        elif event.key in _EDITING:
+            await self.app.run_action(_EDITING[event.key], self)
+        elif event.is_printable and event.character:
+            self.put(event.character)
+        self._offer()
 
-    def on_paste(self, event: events.Paste) -> None:
-        event.stop()
-        event.prevent_default()
-        if len(event.text) > LARGEST_PASTE:
+    def put(self, text: str) -> None:
+        self.replace(_as_text(text), *self.selection, maintain_selection_offset=False)
+
+    def _paste(self, text: str) -> None:
+        if len(text) > LARGEST_PASTE:
             self.post_message(self.Refused(f"A paste may have {LARGEST_PASTE:,} characters. Attach a file with @."))
         else:
-            self.replace(_as_text(event.text), *self.selection, maintain_selection_offset=False)
+            self.put(text)
 
     def _fit(self) -> None:
         height = min(self.wrapped_document.height, _TALLEST, max(self.app.size.height // 3, 1))
@@ -105,7 +110,6 @@ class Composer(TextArea):
         if self.document[row][:column].endswith("\\"):
             self.replace("\n", (row, column - 1), (row, column))
             return
-        self._offer()
         word = self._completions.word
         if self._completions.choices and self._completions.chosen != word and self.complete() and word[0] == "@":
             return

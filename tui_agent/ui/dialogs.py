@@ -1,4 +1,4 @@
-"""The three kinds of dialog: pick from a list, enter a line, and read. Esc closes each with None."""
+"""The dialogs: enter a line, pick from a list, confirm, and read. Esc closes each with None."""
 
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
@@ -37,6 +37,10 @@ class Dialog(ModalScreen[T | None]):
     def __init__(self, title: str, hint: str) -> None:
         super().__init__()
         self._heading, self._hint = title, hint
+
+    @property
+    def text_width(self) -> int:
+        return max(min(self.size.width, _WIDTH) - 4, 4)
 
     def frame(self, *children: Widget) -> Vertical:
         box = Vertical(*children, classes="dialog")
@@ -93,7 +97,7 @@ class Picker(Dialog[T]):
         yield self.frame(self._notes, self._input, self._list)
 
     def on_resize(self) -> None:
-        notes = len(self._note_lines(max(min(self.size.width, _WIDTH) - 4, 4)))
+        notes = len(self._note_lines(self.text_width))
         self._notes.set_height(notes)
         self._list.set_height(max(min(self._rows, 14, self.size.height - notes - 6), 1))
 
@@ -138,6 +142,21 @@ def _filtered(items: Sequence[Item[T]], query: str) -> list[Item[T]]:
     words = query.lower().split()
     found = (item for item in items if all(word in f"{item.label} {item.detail}".lower() for word in words))
     return sorted(found, key=lambda item: not item.label.lower().lstrip("/").startswith(query.lower().lstrip("/")))
+
+
+class Confirm(Dialog[bool]):
+    BINDINGS = [Binding("y,enter", "dismiss(True)"), Binding("n", "dismiss(False)")]
+
+    def __init__(self, look: Look, title: str, note: str) -> None:
+        super().__init__(title, "y yes · n no")
+        self._note = Listing(look, lambda width: wrap_text(note, PLAIN, width))
+        self._note.can_focus = True
+
+    def compose(self) -> ComposeResult:
+        yield self.frame(self._note)
+
+    def on_resize(self) -> None:
+        self._note.set_height(len(self._note.lines(self.text_width)))
 
 
 class Reader(Dialog[str]):

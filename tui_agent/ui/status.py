@@ -73,12 +73,14 @@ class Status:
         hint = [("queued · Up takes it back ", palette.muted)]
         return [row([(" ↳ ", palette.accent), (one_line(text), PLAIN)], hint, width) for text in queued[-_QUEUE_ROWS:]]
 
-    def footer(self, agent: Agent, session: Session | None, width: int, palette: Palette) -> list[Line]:
+    def footer(
+        self, agent: Agent, session: Session | None, pane_keys: Sequence[tuple[str, str]], width: int, palette: Palette
+    ) -> list[Line]:
         """What matters least gives way first: the place, then the help."""
         meter = safe(_meter(agent, width, palette))
         hints = [
             span
-            for key, words in self._hints(session, width)
+            for key, words in pane_keys or self._hints(session, width)
             for span in ((key, PLAIN), (f" {words}   ", palette.muted))
         ]
         folder = str(agent.bench.workspace)

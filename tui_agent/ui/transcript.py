@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from tui_agent.agent.journal import Compaction, Entry
+from tui_agent.agent.entries import Compaction, Entry
 from tui_agent.loop import events
 from tui_agent.loop.messages import AssistantMessage, Message, ToolCall, ToolResult
 from tui_agent.scripting.script import Script
@@ -48,8 +48,9 @@ class Transcript:
                 block = self._call(ToolCall(call_id, name))
                 block.written += len(text)
                 block.invalidate()
-            case events.Retry():
+            case events.Retry(attempt, _, reason):
                 self._take_back(self._streamed)
+                self.blocks += [NoticeBlock(f"{reason} Trying again.", "warning")] * (attempt == 1)
             case events.MessageAdded(message):
                 self._add_message(message)
             case events.Notice(text, level):

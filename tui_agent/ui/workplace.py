@@ -1,7 +1,7 @@
 """The widgets of the main screen, and how the agent's events reach them."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from textual.app import App, ComposeResult
@@ -43,13 +43,17 @@ class Workplace:
         self.status = status = Status(self.keys)
         self.terminal = TerminalControl(app)
         self.panes = Panes(look, bench.sessions)
-        self.approvals = approvals.ApprovalPanel(look, bench.gate, self._pause_needed)
+        self.approvals = approvals.ApprovalPanel(look, bench.gate, self._pause_needed, self.focus_composer)
         self.completions = Completions(look, bench.workspace, self.slash_commands)
         self.composer = Composer(self.completions, lambda: desk.agent.take_back())
         self._queue = Listing(look, lambda width: status.queue(desk.agent.queued, width, look.palette))
         self._rule = Listing(look, lambda width: status.rule(desk.agent, width, look.palette), "rule")
         self._footer = Listing(
-            look, lambda width: status.footer(desk.agent, self.panes.sessions.selected, width, look.palette), "footer"
+            look,
+            lambda width: status.footer(
+                desk.agent, self.panes.sessions.selected, self._pane_keys(), width, look.palette
+            ),
+            "footer",
         )
         self._transcript = self.panes.conversation.transcript
         self._subscriptions: list[Callable[[], None]] = []
@@ -94,6 +98,7 @@ class Workplace:
         agent = self.desk.agent
         self._transcript.load(agent.journal.entries, agent.toolbox.scripts.scripts)
         self.panes.conversation.view.show(self._transcript.blocks)
+        self.show_latest()
         self.panes.scripts.watch_session(agent.toolbox.scripts)
         self.status.branch = branch(agent.bench.workspace)
         self.refresh()
@@ -113,7 +118,13 @@ class Workplace:
         except AgentError:
             self.composer.restore([text])
             raise
+        self.show_latest()
+
+    def show_latest(self) -> None:
         self.panes.conversation.view.top = None
+        if self.panes.front is not self.panes.conversation and not self.panes.sessions.typing_in:
+            self.panes.zoomed = False
+            self.focus_composer()
 
     def interrupt(self) -> None:
         self.composer.restore(self.desk.agent.take_back())
@@ -121,7 +132,7 @@ class Workplace:
 
     def say(self, text: str, level: Literal["info", "warning", "error"] = "info") -> None:
         self._on_event(events.Notice(text, level))
-        self.panes.conversation.view.top = None
+        self.show_latest()
         self.refresh()
 
     def flash(self, text: str) -> None:
@@ -169,6 +180,9 @@ class Workplace:
             if block := self._transcript.open_calls.get(call_id):
                 block.session, block.session_id = session, session.id
                 block.invalidate()
+
+    def _pane_keys(self) -> Sequence[tuple[str, str]]:
+        return next((pane.key_hints for pane in self.panes.all if pane.view.has_focus), ())
 
     def _pause_needed(self) -> float | None:
         if self.panes.sessions.typing_in or len(self._app.screen_stack) > 1:

@@ -3,7 +3,8 @@
 import asyncio
 import glob
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -94,44 +95,45 @@ class CommandTools:
     async def _permitted_launch(self, arguments: ExecCommand) -> Launch:
         if "\0" in arguments.cmd or len(arguments.cmd.encode(errors="replace")) > _LONGEST_COMMAND:
             raise ToolError(f"A command may have {_LONGEST_COMMAND:,} bytes and no NUL. Put the text in a file.")
-        bench, gate = self._bench, self._bench.gate
-        near = bench.boundary.locate(arguments.workdir, confined=False).is_relative_to(bench.workspace)
-        exposed = (
-            not gate.situation.sandboxed
-            and gate.mode != "full"
-            and await asyncio.to_thread(self._names_secret, arguments)
-        )
-        action = policy.Command(arguments.cmd, arguments.shell or "bash", arguments.escalate, near, exposed)
+        gate, confinements = self._bench.gate, self._bench.confinements
+        action = await self._as_action(arguments)
         how = policy.ESCALATION_WORDS[arguments.escalate] if gate.situation.sandboxed else " with no sandbox"
         how += f" in {arguments.workdir}" if arguments.workdir else ""
         how += f" with {action.shell}" if action.shell != "bash" else ""
+        unasked = self._lacks_sandbox and not gate.needs_question(action)
         await gate.permit(action, Question(f"Run{how}", arguments.cmd, "bash"))
-        now = gate.situation
-        confinement = policy.confinement(now, arguments.escalate)
-        env = bench.confinements.environment(confinement, unasked=not now.sandboxed and now.mode != "full")
-        return Launch(await bench.confinements.keeper(confinement), env, Origin(False, confinement))
+        confinement = policy.confinement(gate.situation, arguments.escalate)
+        env = confinements.environment(confinement, unasked)
+        return Launch(await confinements.keeper(confinement), env, Origin(False, confinement))
 
-    def _names_secret(self, arguments: ExecCommand) -> bool:
-        boundary = self._bench.boundary
-        folder = boundary.locate(arguments.workdir, confined=False)
-        words = [word for part in shell.parts(arguments.cmd) or () for word in part.words[1:]]
+    @property
+    def _lacks_sandbox(self) -> bool:
+        return self._bench.gate.mode != "full" and self._bench.gate.sandbox_problem is not None
+
+    async def _as_action(self, arguments: ExecCommand) -> policy.Command:
+        folder = self._bench.boundary.locate(arguments.workdir, confined=False)
+        exposed = self._lacks_sandbox and await asyncio.to_thread(self._may_reach_secrets, arguments.cmd, folder)
+        in_workspace = folder.is_relative_to(self._bench.workspace)
+        return policy.Command(arguments.cmd, arguments.shell or "bash", arguments.escalate, in_workspace, exposed)
+
+    def _may_reach_secrets(self, cmd: str, folder: Path) -> bool:
+        secrets = self._bench.boundary.secret
+        words = [word for part in shell.parts(cmd) or () for word in part.words[1:]]
         paths = [real(folder / name) for word in words for name in (word, *glob.glob(word, root_dir=folder))]
-        return any(
-            within(secret, [folder]) or within(path, [secret])
-            for secret in boundary.secret
-            for path in (folder, *paths)
-        )
+        return any(folder in secret.parents for secret in secrets) or any(within(p, secrets) for p in (folder, *paths))
 
     def _explained(self, result: ExecResult, session: Session) -> ExecResult:
-        """With a note, if a failure may be the sandbox's doing."""
-        confinement, bench = session.origin.confinement, self._bench
-        note = result.exit_code != 0 and sandbox.blame(result.output, confinement)
-        if result.exit_code and "/tmp/" in session.command and confinement != policy.confinement(bench.gate.situation):
-            note = note or (
-                confinement == "none" and f"outside the sandbox, the sandbox's /tmp is {bench.folder.temporary}"
-            )
-        renewed = [_RENEWED] if bench.confinements.take_renewal() and len(bench.sessions.live) > session.live else []
-        return replace(result, notes=(*result.notes, *([note] if note else []), *renewed))
+        return replace(result, notes=(*result.notes, *self._sandbox_notes(result, session)))
+
+    def _sandbox_notes(self, result: ExecResult, session: Session) -> Iterator[str]:
+        bench, confinement = self._bench, session.origin.confinement
+        if result.exit_code != 0 and (blame := sandbox.blame(result.output, confinement)):
+            yield blame
+        escalated = confinement == "none" != policy.confinement(bench.gate.situation)
+        if result.exit_code and escalated and "/tmp/" in session.command:
+            yield f"outside the sandbox, the sandbox's /tmp is {bench.folder.temporary}"
+        if bench.confinements.take_renewal() and any(other is not session for other in bench.sessions.live):
+            yield _RENEWED
 
     async def _interrupted(self, session: Session, budget: int) -> ExecResult:
         """The call's result still has what the command printed."""

@@ -13,9 +13,9 @@ from tui_agent.agent.tools.files import Editing, FileTools, Reading
 from tui_agent.agent.workbench import Workbench
 from tui_agent.errors import ToolError
 from tui_agent.safety import policy, sandbox
+from tui_agent.scripting.host import Host
 from tui_agent.scripting.run import Function, Limits, Run
 from tui_agent.scripting.script import Operation
-from tui_agent.scripting.session import Host
 from tui_agent.terminal.keeper import Keeper
 from tui_agent.terminal.result import ExecResult
 from tui_agent.terminal.session import Session

@@ -7,7 +7,7 @@ from textual.app import App
 
 from tui_agent.agent.agent import Agent
 from tui_agent.errors import AgentError
-from tui_agent.ui.dialogs import Item, Picker
+from tui_agent.ui.dialogs import Confirm, Item, Picker
 from tui_agent.ui.workplace import Workplace
 
 T = TypeVar("T")
@@ -29,5 +29,5 @@ class Commands:
     async def pick(self, title: str, items: Sequence[Item[T]], **options: Any) -> T | None:
         return await self.app.push_screen_wait(Picker(self.look, title, items, **options))
 
-    async def confirm(self, title: str, note: str, yes: str) -> bool:
-        return bool(await self.pick(title, [Item(True, yes), Item(False, "Cancel")], note=note))
+    async def confirm(self, title: str, note: str) -> bool:
+        return bool(await self.app.push_screen_wait(Confirm(self.look, title, note)))

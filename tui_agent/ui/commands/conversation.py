@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from tui_agent.agent.compaction import context_tokens
-from tui_agent.agent.journal import Redo, Undo
+from tui_agent.agent.entries import Redo, Undo
 from tui_agent.agent.rewind import NOT_COVERED, Changes
 from tui_agent.errors import AgentError
 from tui_agent.text.visible import plural
@@ -81,9 +81,7 @@ class ConversationCommands(Commands):
     async def _show_diff(self, changes: Changes, name: str) -> None:
         diff = await self.agent.rewind.diff(changes, name)
         asked = await self.app.push_screen_wait(Reader(self.look, name, [diff_block(diff)], "r reverts it", ["r"]))
-        if asked and await self.confirm(
-            "Revert this file?", f"All the changes shown will be lost from {name}.", "Revert"
-        ):
+        if asked and await self.confirm("Revert this file?", f"All the changes shown will be lost from {name}."):
             await self.agent.rewind.restore(changes.since, [name])
             self.agent.tell(f"The user reverted your changes to {name}.")
             self.place.say(f"Reverted {name}. The model will be told.")
@@ -92,13 +90,11 @@ class ConversationCommands(Commands):
         self.require_idle()
         plan = await self.agent.rewind.plan(entry)
         note = f"These changed after the turn, or may hold an ignored file, and would be lost: {_some(plan.conflicts)}"
-        if plan.conflicts and not await self.confirm("Overwrite later changes?", note, "Overwrite them"):
+        if plan.conflicts and not await self.confirm("Overwrite later changes?", note):
             return
         await self.agent.rewind_by(plan)
         self.place.reload()
-        files = f"Restored {_some(plan.files)}." if plan.files else "No file was restored."
+        files = f"Files: {_some(plan.files)}." if plan.files else "No file was touched."
         self.place.say(f"{verb} a turn. {files} {NOT_COVERED}")
-        composer = self.place.composer
-        if isinstance(entry, Undo) and not composer.text:
-            self.place.status.flash("Up brings its message back")
-            composer.sent += [plan.request] if plan.request else []
+        if isinstance(entry, Undo) and plan.request:  # so that Up brings its message back
+            self.place.composer.sent.append(plan.request)

@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import time
 
-from tui_agent.agent.gate import Answer
 from tui_agent.errors import AgentError
 from tui_agent.text.visible import one_line, plural
 from tui_agent.ui.actions import ACTIONS, OTHER_KEYS, key_label
@@ -53,9 +52,11 @@ class ScreenCommands(Commands):
         place = self.place
         if place.completions.choices:
             place.completions.close()
-        elif place.approvals.view.has_focus:
-            place.approvals.answer(Answer("no"))
-        elif not place.composer.has_focus:
+        elif self.app.focused is place.approvals.view:
+            place.interrupt()
+        elif self.panes.tabbed and self.panes.front is not self.panes.conversation:
+            place.show_latest()
+        elif self.app.focused is not place.composer:
             place.focus_composer()
         else:
             place.interrupt()
@@ -83,12 +84,12 @@ class ScreenCommands(Commands):
     async def do_quit(self, _: str) -> None:
         live = self.desk.bench.sessions.live
         note = "\n".join(f"{session.id}  {one_line(session.command, 80)}" for session in live[:8])
-        if not live or await self.confirm(f"Quit, and end {plural(len(live), 'live session')}?", note, "Quit"):
+        if not live or await self.confirm(f"Quit, and end {plural(len(live), 'live session')}?", note):
             self.app.exit()
 
     def do_pane(self, _: str) -> None:
         place = self.place
-        if place.composer.has_focus and place.composer.complete():
+        if self.app.focused is place.composer and place.composer.complete():
             return
         ring = [
             place.composer,

@@ -101,6 +101,7 @@ class ConversationView(Scroller):
 
 class ConversationPane(Pane):
     label = "Conversation"
+    key_hints = (("↑↓", "move"), ("Enter", "unfold"), ("c", "copy"), ("Esc", "back"))
     view: ConversationView
 
     def __init__(self, look: Look) -> None:

@@ -12,6 +12,7 @@ from tui_agent.ui.view.scroller import Scroller
 
 class Pane(Vertical):
     label: str
+    key_hints: Sequence[tuple[str, str]] = ()  # for the footer, while it has the focus
     view: Scroller
 
     def set_title(self, title: Content) -> None:

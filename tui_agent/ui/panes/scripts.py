@@ -24,6 +24,7 @@ _OPERATION_MOODS = {"running": "busy", "done": "good", "failed": "bad"}
 
 class ScriptsPane(Pane):
     label = "Scripts"
+    key_hints = (("←→", "choose"), ("c", "copy"), ("x", "cancel"), ("Esc", "back"))
     BINDINGS = [Binding("left", "step(-1)"), Binding("right", "step(1)"), Binding("c", "copy"), Binding("x", "cancel")]
 
     def __init__(self, look: Look) -> None:

@@ -1,0 +1,42 @@
+"""What a ScriptSession is handed: functions, a place to run, and a say in whether a script may."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tui_agent.scripting.run import Function, Limits, Run
+from tui_agent.terminal.keeper import Keeper
+
+
+class Host:
+    """This plain one gives no functions, and confines nothing."""
+
+    functions: Mapping[str, Function] = {}
+    limits = Limits()
+    logs: Path | None = None
+
+    def __init__(self) -> None:
+        self._keeper = Keeper()
+
+    def budget(self) -> int:
+        return 10_000
+
+    async def place(self) -> tuple[Keeper, Mapping[str, str]]:
+        return self._keeper, os.environ
+
+    async def approve(self, run: Run) -> None:
+        """Raises `DeniedError` to keep the script from running."""
+
+    def read_early(self, name: str, arguments: dict[str, Any]) -> asyncio.Future[Any] | None:
+        return None
+
+    def forget_early(self) -> None:
+        pass
+
+    def finish(self, run: Run) -> None:
+        """May add notes for the model."""
+
+    async def aclose(self) -> None:
+        await self._keeper.aclose()
