@@ -19,7 +19,7 @@ pytestmark = [pytest.mark.skipif(not URL, reason="TUI_AGENT_TEST_URL names no se
     ("task", "tool", "expected"),
     [
         ("Call the exec_command tool with the command `cat secret.txt`.", "exec_command", "marmalade"),
-        ("Use an <eval> script to print the result of 1234 * 5678.", "eval", "7006652"),
+        ("End your reply with an eval tag whose Python code prints 1234 * 5678.", "eval", "7006652"),
     ],
 )
 def test_a_model_that_nobody_scripted_completes_a_task(workspace, task, tool, expected):
