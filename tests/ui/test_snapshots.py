@@ -15,7 +15,7 @@ from tui_agent.ui import status
 
 FILES = {
     "api.py": "def get_user(user_id):\n    return USERS[user_id]\n",
-    "views.py": "import api\n\nuser = api.get_user(1)\n",
+    "views.py": "user = api.get_user(1)\n",
     "check": r"printf '\033[1mcollected 12 items\033[0m\n\ntests/test_api.py   \033[32m.......\033[0m [ 58%%]\n"
     r"tests/test_views.py \033[32m..\033[0m'; sleep 600",
 }
@@ -31,7 +31,7 @@ REPORT = """## What I found
 | file | line | use |
 | --- | --: | --- |
 | `api.py` | 1 | definition |
-| `views.py` | 3 | call |
+| `views.py` | 1 | call |
 
 ```python
 def get_user(user_id):  # raises KeyError
@@ -65,7 +65,7 @@ def looks_right(snapshot):
 def at_work(shop, **options):
     report = AssistantMessage(REPORT, reasoning="A search will find the callers.")
     check = replace(runs("sh check", yield_time_ms=60_000), text="Now the tests.", usage=Usage(15_200, 310))
-    return using(shop, report, RENAME, check, **{"mode": "auto", "size": (120, 42), **options})
+    return using(shop, report, RENAME, check, **{"mode": "auto", "size": (132, 38), **options})
 
 
 async def start_work(user):
@@ -156,3 +156,11 @@ async def test_diff_dialog(shop, looks_right):
         await user.sees("2 files changed")
         await user.press("enter")
         await looks_right(user, "r reverts it")
+
+
+async def test_confirmation(shop, looks_right):
+    async with using(shop, mode="auto", size=(100, 24)) as user:
+        await user.send("!sh check")
+        await user.sees("test_views.py")
+        await user.press("ctrl+d")
+        await looks_right(user, "Quit, and end 1 live session?")

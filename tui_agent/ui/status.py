@@ -109,7 +109,9 @@ class Status:
         wait = self._retry_at - time.monotonic()
         clock = f"again in {duration(wait + 1)}" if wait > 0 else duration(time.monotonic() - self._since)
         total = f" · turn {duration(self.turn_seconds)}" if self._since - self._turn_began >= 1 else ""
-        timing = (f" · {clock}{total} · {self.key('interrupt')} interrupts", palette.muted)
+        in_session = any(session.user_typing for session in agent.bench.sessions.live)
+        way_out = "" if in_session else f" · {self.key('interrupt')} interrupts"
+        timing = (f" · {clock}{total}{way_out}", palette.muted)
         if self._retry_at:  # the reason is long, so it comes last
             title, _, reason = self._doing.partition(": ")
             return [("! " + title, palette.warning), timing, (f" · {reason}", palette.muted)]

@@ -14,7 +14,7 @@ from tui_agent.ui.blocks import CallBlock, FoldedBlock, NoticeBlock, UserBlock
 from tui_agent.ui.reply import ReplyBlocks
 from tui_agent.ui.view.block import Block
 
-_HINT = NoticeBlock("Describe a task. @ attaches, ! runs, / lists actions.", "hint")
+_HINT = NoticeBlock("Describe a task, or use @file, !command or /action.", "hint")
 _ENDINGS = {"interrupted": "Interrupted.", "step_limit": "The step limit was reached. Send a message to go on."}
 
 

@@ -60,6 +60,8 @@ class ScriptsPane(Pane):
         self.view.show(self._live + [diff_block(diff, limit=1000) for diff in (script.changes if script else ())])
         if script and script.failed_line:
             self.view.top = Place(0, max(script.failed_line - 3, 0))
+        elif script and script.changes:  # the end of a long diff says least
+            self.view.top = Place(1, 0)
         self.on_resize()
 
     def on_resize(self) -> None:
