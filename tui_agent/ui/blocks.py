@@ -138,7 +138,7 @@ class CallBlock(Block):
         left = [palette.mark(self._mood()), ("You ran" if self.by_user else verb, BOLD), (f" {target}", PLAIN)]
         lines = [row(left, [(self._summary(), palette.muted)], width)]
         if self.unfolded:
-            cut_short = not self.script and (len(self.subject) > width - 30 or "\n" in self.subject)
+            cut_short = not self.script and self.subject not in lines[0].text
             whole = wrap_text(self.subject, PLAIN, width - 2) if cut_short else []
             lines += [line.behind([("  ", PLAIN)]) for line in (*whole, *self._details(width - 2, palette))]
         return lines
@@ -174,5 +174,5 @@ class CallBlock(Block):
         diffs = self.script.changes if self.script else msgspec.convert(stored or [], list[FileDiff])
         text = "" if stored else _ends(self._output(), _FOLDED_LINES if self._glimpse else 2000)
         bar: list[Span] = [("│ ", palette.border)]
-        lines = wrap_text(text, palette.muted, width, bar) if text else []
+        lines = wrap_text(text, palette.muted, width, bar, words=False) if text else []
         return lines + [line for diff in diffs[:20] for line in diff_lines(diff, width, palette, limit=400)]

@@ -121,7 +121,7 @@ class ScriptsPane(Pane):
 
         def output(width: int, palette: Palette) -> list[Line]:
             text = session.live_output(script).rstrip()
-            lines = wrap_text(text, PLAIN, width) if text else []
+            lines = wrap_text(text, PLAIN, width, words=False) if text else []
             return _section(
                 "output",
                 lines + (wrap_text(script.error, palette.error, width) if script.error else []),

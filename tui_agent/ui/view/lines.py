@@ -72,13 +72,12 @@ def wrap(
     return [Line(row, hanging if at else gutter, fill, at < len(rows) - 1) for at, row in enumerate(rows)]
 
 
-def wrap_text(text: str, style: Style, width: int, gutter: Sequence[Span] = (), fill: Style = PLAIN) -> list[Line]:
-    rows = (
-        row
-        for line in text.replace("\r\n", "\n").split("\n")
-        for row in wrap([(line, style)], width - width_of(gutter), (), fill)
-    )
-    return [row.behind(gutter) for row in rows]
+def wrap_text(
+    text: str, style: Style, width: int, gutter: Sequence[Span] = (), fill: Style = PLAIN, *, words: bool = True
+) -> list[Line]:
+    """Many lines of one style, with the gutter before every row."""
+    lines, room = text.replace("\r\n", "\n").split("\n"), width - width_of(gutter)
+    return [row.behind(gutter) for line in lines for row in wrap([(line, style)], room, (), fill, words=words)]
 
 
 def row(left: Iterable[Span], right: Iterable[Span], width: int, fill: Style = PLAIN) -> Line:
