@@ -7,9 +7,10 @@ import contextlib
 import importlib
 import json
 import os
+import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from collections.abc import AsyncGenerator, Awaitable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
@@ -26,7 +27,10 @@ from tui_agent.text.as_json import to_json
 if TYPE_CHECKING:
     import httpx
 
+T = TypeVar("T")
 CONNECT_SECONDS = 5
+_LINGER_SECONDS = 0.25
+_LONG_REPLY_SECONDS, _GATHER_SECONDS, _BUFFERED_SECONDS = 0.5, 0.04, 0.001
 DONE: Block = {"type": "[DONE]"}
 
 
@@ -149,14 +153,14 @@ class HttpGateway(ABC):
             async with client.stream("POST", self._url(self.path), content=to_json(body), headers=headers) as response:
                 await _check(response)
                 async with contextlib.aclosing(EventSource(response).aiter_sse()) as frames:
+                    pacer = _Pacer()
+                    while not reader.ended and (frame := await pacer.wait_for(anext(frames, None))):
+                        for event in _read(reader, frame.data) if frame.data else ():
+                            yield event
                     # Reading on to the end lets the connection be used again, but some servers never close.
-                    async with asyncio.timeout(None) as lingering:
-                        async for frame in frames:
-                            if frame.data and not reader.ended:
-                                for event in _read(reader, frame.data):
-                                    yield event
-                                if reader.ended:
-                                    lingering.reschedule(asyncio.get_running_loop().time() + 0.25)
+                    async with asyncio.timeout(_LINGER_SECONDS):
+                        async for _ in frames:
+                            pass
         except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
             if not reader.ended:
                 raise self._transport_failure(error) from error
@@ -176,6 +180,22 @@ class HttpGateway(ABC):
         else:
             message = f"The connection to {server} broke off ({str(error) or type(error).__name__})."
         return GatewayError(message, retryable=True)
+
+
+class _Pacer:
+    """Lets the tokens of a long reply gather for a moment, since waking for each one costs more than reading it."""
+
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+        self._caught_up = False
+
+    async def wait_for(self, frame: Awaitable[T]) -> T:
+        if self._caught_up:
+            await asyncio.sleep(_GATHER_SECONDS)
+        asked = time.monotonic()
+        found = await frame
+        self._caught_up = asked - self._began > _LONG_REPLY_SECONDS and time.monotonic() - asked > _BUFFERED_SECONDS
+        return found
 
 
 async def _check(response: httpx.Response) -> None:

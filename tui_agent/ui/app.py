@@ -22,6 +22,7 @@ from tui_agent.ui.composer import Composer
 from tui_agent.ui.history import add_to_history
 from tui_agent.ui.panes.conversation import ConversationView, Copy
 from tui_agent.ui.styling import wants_no_colour
+from tui_agent.ui.view.markdown import markdown_lines
 from tui_agent.ui.workplace import Workplace
 
 _SETTLING_SECONDS = 0.5
@@ -176,8 +177,8 @@ class AgentApp(App[str], inherit_bindings=False):
     async def _warm_up(self) -> None:
         """What the first turn will need is loaded while the user is still writing it."""
         await self.place.desk.agent.model.connected()
-        for module in ("markdown_it.tree", "tui_agent.terminal.emulator"):
-            await asyncio.to_thread(importlib.import_module, module)
+        await asyncio.to_thread(markdown_lines, "```python\npass\n```", 80, self.place.look.palette)
+        await asyncio.to_thread(importlib.import_module, "tui_agent.terminal.emulator")
 
     def _on_signal(self, number: int) -> None:
         if not (number == signal.SIGINT and self.place.terminal.is_lent):  # that one was for the editor

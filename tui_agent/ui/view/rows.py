@@ -1,6 +1,7 @@
 """Widgets that paint rows through the Line API, and repaint only those that changed."""
 
 import asyncio
+import itertools
 import time
 from collections.abc import Sequence
 from typing import ClassVar
@@ -56,7 +57,9 @@ class Rows(Widget):
         old, self._strips = self._strips, self.visible_strips(width, height) if width and height else ()
         changed = [y for y in range(height) if old[y : y + 1] != self._strips[y : y + 1]]
         if changed:
-            self.refresh(*(Region(0, y, width, 1) for y in changed))
+            # Neighbouring rows go as one region, which costs Textual less than one for each.
+            runs = (list(run) for _, run in itertools.groupby(enumerate(changed), lambda pair: pair[1] - pair[0]))
+            self.refresh(*(Region(0, run[0][1], width, len(run)) for run in runs))
         self._next_frame = began + max(_FRAME_SECONDS, (time.monotonic() - began) / _SHARE_OF_TIME)
 
     def render_line(self, y: int) -> Strip:
