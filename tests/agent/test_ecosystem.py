@@ -61,7 +61,7 @@ async def test_mcp_tools_are_script_functions_and_failures_stay_in_the_script(wo
     )
     async with driving(workspace, "idle", *replies, mcp=STDIO) as driver:
         await driver.say()
-        assert not processes_in(workspace) and driver.requests[0].system.endswith("\n- mcp.my_db")
+        assert not driver.bench.mcp._connections and driver.requests[0].system.endswith("\n- mcp.my_db")
         driver.agent.toolbox.scripts.changed.subscribe(
             lambda script: setattr(driver.bench.mcp, "_seconds", 0.3 if "hang" in script.source else 60)
         )

@@ -10,9 +10,15 @@ import sys
 from tui_agent.terminal import family
 
 
+def _end(*_: object) -> None:
+    """The signal's handler does the work itself: an exception from it could cut an earlier clean-up short."""
+    family.kill_descendants()
+    os._exit(0)
+
+
 def main() -> None:
     family.adopt_orphans()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    signal.signal(signal.SIGTERM, _end)
     family.terminate_with_parent()
     try:
         child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, setsigdef=[signal.SIGPIPE])
@@ -22,7 +28,5 @@ def main() -> None:
         while os.wait()[0] != child:
             pass
     except OSError as error:
-        sys.exit(f"Cannot start {sys.argv[1]}: {error.strerror}.")
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        family.kill_descendants()
+        print(f"Cannot start {sys.argv[1]}: {error.strerror}.", file=sys.stderr, flush=True)
+    _end()
