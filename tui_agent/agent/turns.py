@@ -130,7 +130,7 @@ class Turns:
 
     async def _deliver(self) -> None:
         """News, then the messages that wait. Each stays in the queue until it is in the journal."""
-        budget, told = min(10_000, self.model.window // 4), self.news
+        budget, told = self.toolbox.default_budget(), self.news
         if self.queued:
             told += await user_command_news(self._bench, budget)
         told += session_news(self._bench)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import sys
-import time
 from pathlib import Path
 
 from tui_agent.agent.archive import Archive
@@ -16,7 +15,7 @@ def print_list(workspace: Path) -> int:
     async def rows() -> list[str]:
         async with contextlib.aclosing(Archive()) as archive:
             listings = await archive.list(workspace)
-        return [f"{c.id}  {time.strftime('%Y-%m-%d %H:%M', time.localtime(c.updated))}  {c.title}\n" for c in listings]
+        return [f"{c.id}  {c.when}  {c.title}\n" for c in listings]
 
     write("".join(asyncio.run(rows())), sys.stdout)
     return 0

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import asdict
 
+from tui_agent.gateways.calls import new_call_id, replayable_arguments
 from tui_agent.gateways.failures import stream_failure
-from tui_agent.gateways.http import DONE, HttpGateway, new_call_id, replayable_arguments
+from tui_agent.gateways.http import DONE, HttpGateway
 from tui_agent.loop.events import CallDelta, Progress, ReasoningDelta, Reply, TextDelta
 from tui_agent.loop.messages import AssistantMessage, Block, Image, Message, ToolCall, ToolResult, Usage
 from tui_agent.loop.protocols import Request

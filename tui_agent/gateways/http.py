@@ -6,21 +6,19 @@ import asyncio
 import contextlib
 import importlib
 import json
-import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 from urllib.parse import urlsplit
 
-import msgspec
 from msgspec.structs import replace
 
 from tui_agent import __version__
 from tui_agent.errors import GatewayError
 from tui_agent.gateways.failures import http_failure
 from tui_agent.loop.events import Progress, Reply
-from tui_agent.loop.messages import AssistantMessage, Block, ToolCall
+from tui_agent.loop.messages import AssistantMessage, Block
 from tui_agent.loop.protocols import ReplyStream, Request
 from tui_agent.text.as_json import to_json
 
@@ -213,16 +211,3 @@ def _read(reader: ReplyReader, data: str) -> list[Progress]:
         return list(reader.read(DONE if data == "[DONE]" else json.loads(data)))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise GatewayError(f"The server sent an event that makes no sense ({error!r}).", retryable=True) from error
-
-
-def new_call_id() -> str:
-    return f"call_{os.urandom(8).hex()}"
-
-
-def replayable_arguments(call: ToolCall) -> str:
-    """Servers parse the calls in a history, and refuse the whole request over a broken one."""
-    try:
-        msgspec.json.decode(call.arguments, type=dict)
-    except (ValueError, msgspec.DecodeError):
-        return json.dumps(call.parse_or_empty())
-    return call.arguments

@@ -39,6 +39,10 @@ class Listing(Struct, frozen=True):
     title: str
     updated: float
 
+    @property
+    def when(self) -> str:
+        return time.strftime("%Y-%m-%d %H:%M", time.localtime(self.updated))
+
 
 class Store:
     def __init__(self, folder: Path) -> None:

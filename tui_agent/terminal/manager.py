@@ -124,12 +124,9 @@ class SessionManager:
     async def kill_session(self, session_id: int, *, max_output_tokens: int = 10_000) -> ExecResult:
         began, session = time.monotonic(), self.find(session_id)
         window = Window(0, None, poll=True, user_present=False)
-        session.calls += 1
-        try:
+        with session.attended():
             await window.wait_for_user(session)
             await session.kill()
-        finally:
-            session.calls -= 1
         return await collect(session, max_output_tokens, time.monotonic() - began, [], self.user_present)
 
     async def start(self, label: str, argv: list[str], workdir: str | Path | None, launch: Launch) -> Session:
@@ -182,9 +179,7 @@ class SessionManager:
     async def _watch(
         self, session: Session, window: Window, began: float, budget: int, scripted: bool, data: bytes = b""
     ) -> ExecResult:
-        with contextlib.ExitStack() as stack:
-            session.calls += 1
-            stack.callback(lambda: setattr(session, "calls", session.calls - 1))
+        with session.attended(), contextlib.ExitStack() as stack:
             stack.callback(session.printed.subscribe(_tokenizer_loader(session)))
             if not scripted:
                 self._steerable.add(window)

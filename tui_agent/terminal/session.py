@@ -1,8 +1,10 @@
 """One running command: its terminal, its output and its state."""
 
 import asyncio
+import contextlib
 import signal
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -72,6 +74,15 @@ class Session:
     @property
     def unsent_size(self) -> int:
         return self._pty.unsent_size
+
+    @contextlib.contextmanager
+    def attended(self) -> Iterator[None]:
+        """While a call waits on it. That call will report an exit, so the news need not."""
+        self.calls += 1
+        try:
+            yield
+        finally:
+            self.calls -= 1
 
     def send(self, data: bytes) -> None:
         """Input is never recorded; only what the program echoes is."""

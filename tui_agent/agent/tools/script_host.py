@@ -72,7 +72,7 @@ class ScriptHost(Host):
         }
 
     def budget(self) -> int:
-        return min(10_000, self._budget())
+        return self._budget()
 
     async def place(self) -> tuple[Keeper, Mapping[str, str]]:
         self._confinement = confinement = policy.confinement(self._bench.gate.situation)

@@ -43,7 +43,7 @@ class Toolbox:
         self._bench, self._window, self._ready = bench, window, ready
         self.commands = CommandTools(bench, self._budget)
         self.files = FileTools(bench)
-        host = ScriptHost(bench, self.commands, self.files, self._budget, run_subagent)
+        host = ScriptHost(bench, self.commands, self.files, self.default_budget, run_subagent)
         self.scripts = ScriptSession(bench.workspace, _host=host)
         self.session_of: dict[str, Session] = {}  # by the call that is running
         self.tools: list[Any] = [_Tool(ToolSpec(name, "", {}), self._run) for name in definitions.TOOLS]
@@ -64,6 +64,10 @@ class Toolbox:
     def abandon_scripts(self, reason: str) -> None:
         for script in self.scripts.unfinished():
             self.scripts.abandon(script.call_id, reason)
+
+    def default_budget(self) -> int:
+        """For a result whose call names no budget of its own."""
+        return min(10_000, self._budget())
 
     def _budget(self) -> int:
         return self._window() // 4
@@ -94,7 +98,7 @@ class Toolbox:
                 result = await self.commands.kill_session(arguments)
                 return ToolResult(call_id, str(result), details={"summary": "ended", "session": arguments.session_id})
             case definitions.ReadFile():
-                page = await self.files.page(arguments, min(10_000, self._budget()))
+                page = await self.files.page(arguments, self.default_budget())
                 images = (page.image,) if page.image else ()
                 return ToolResult(call_id, page.text, images=images, details={"summary": page.summary})
             case definitions.EditFile() | definitions.WriteFile() | definitions.ApplyPatch():

@@ -1,6 +1,5 @@
 """Commands on the conversation's history and the files that it changed."""
 
-import time
 from collections.abc import Sequence
 
 from tui_agent.agent.compaction import context_tokens
@@ -29,7 +28,7 @@ class ConversationCommands(Commands):
         self.require_idle()
         listings = await self.desk.archive.list(self.desk.bench.workspace) if self.desk.archive else ()
         items = [
-            Item(each.id, each.title, f"{each.id}  {time.strftime('%Y-%m-%d %H:%M', time.localtime(each.updated))}")
+            Item(each.id, each.title, f"{each.id}  {each.when}")
             for each in listings
             if each.id != self.agent.journal.id
         ]

@@ -1,0 +1,21 @@
+"""Makes tool calls fit to go back to a server."""
+
+import json
+import os
+
+import msgspec
+
+from tui_agent.loop.messages import ToolCall
+
+
+def new_call_id() -> str:
+    return f"call_{os.urandom(8).hex()}"
+
+
+def replayable_arguments(call: ToolCall) -> str:
+    """Servers parse the calls in a history, and refuse the whole request over a broken one."""
+    try:
+        msgspec.json.decode(call.arguments, type=dict)
+    except (ValueError, msgspec.DecodeError):
+        return json.dumps(call.parse_or_empty())
+    return call.arguments
