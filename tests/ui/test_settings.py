@@ -64,6 +64,16 @@ async def test_a_users_theme_is_previewed_and_kept_and_a_bad_one_only_reported(w
     assert load_themes()[0]["mine"].colors.background == load_themes()[0]["light"].colors.background
 
 
+async def test_the_warning_of_a_small_window_takes_no_focus(workspace):
+    async with using(workspace, size=(80, 24)) as user:
+        await user.press("tab", "tab")
+        user.agent.model._known_window = 4096
+        user.place.check_window()
+        assert user.app.focused is user.place.panes.scripts.view
+        await user.press("escape")
+        await user.sees("4,096 tokens is too small")
+
+
 async def test_modes_cycle_and_keys_can_be_changed(workspace):
     async with using(workspace, mode="auto", keys={"mode": "ctrl+x"}) as user:
         for mode in ("plan", "ask", "auto"):

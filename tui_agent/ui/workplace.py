@@ -156,7 +156,7 @@ class Workplace:
         model = self.desk.agent.model
         if model.small_window_warning and self._warned_of != model.label:
             self._warned_of = model.label
-            self.say(model.small_window_warning, "warning")
+            self._on_event(events.Notice(model.small_window_warning, "warning"))  # `say` would move the focus
 
     def refresh(self) -> None:
         agent, status = self.desk.agent, self.status
