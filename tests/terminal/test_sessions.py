@@ -98,6 +98,23 @@ async def test_ctrl_c_interrupts_and_kill_takes_the_whole_family(manager, worksp
     await until(lambda: not processes_in(workspace))
 
 
+@pytest.mark.parametrize(("trap", "code"), [(":", 143), ("trap '' TERM", 137)])
+async def test_a_killed_shell_never_goes_on_to_its_next_command(manager, workspace, trap, code):
+    cmd = f"{trap}; for _ in {{1..60}}; do sleep 600 & done; echo up; wait -n; : > next"
+    started = await asyncio.gather(*(manager.exec_command(cmd, wait_for="up", yield_time_ms=LONG) for _ in range(6)))
+    killed = await asyncio.gather(*(manager.kill_session(result.session_id) for result in started))
+    assert [result.exit_code for result in killed] == [code] * 6
+    assert not (workspace / "next").exists()
+
+
+async def test_a_kill_takes_what_a_detached_child_starts_when_asked_to_stop(manager, workspace):
+    (workspace / "stubborn").write_text("trap : TERM; echo up; while :; do sleep 600; done")
+    cmd = "(setsid bash stubborn & trap 'exit' TERM; wait) & trap '' TERM; exec sleep 600"
+    await manager.exec_command(cmd, wait_for="up", yield_time_ms=LONG)
+    await manager.kill_session(1)
+    await until(lambda: not processes_in(workspace))
+
+
 async def test_a_background_child_outlives_its_command_until_it_is_killed(manager, workspace):
     await manager.exec_command("(until [ -e go ]; do sleep 0.01; done; touch alive; sleep 600) &")
     (workspace / "go").touch()

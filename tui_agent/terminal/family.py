@@ -41,6 +41,11 @@ def descendants(pid: int) -> list[int]:
     return found
 
 
+def with_descendants(pids: Iterable[int]) -> list[int]:
+    """Each once, parents first. A shell that saw its child die before itself would run its next command."""
+    return list(dict.fromkeys(member for pid in pids for member in (pid, *descendants(pid))))
+
+
 def signal_all(pids: Iterable[int], number: int) -> None:
     """A negative id stands for a process group."""
     for pid in pids:

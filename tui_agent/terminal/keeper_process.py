@@ -28,7 +28,7 @@ class _Keeper:
         self._spare: Spare | None = None
         self._ids: dict[int, int] = {}  # by pid
         self._ended: dict[int, int] = {}  # likewise, of those whose session may have outlived them
-        self._doomed: dict[int, set[int]] = {}  # by id: who was asked to stop, and may since have been orphaned
+        self._doomed: dict[int, list[int]] = {}  # by id: who was asked to stop, and may since have been orphaned
 
     def handle(self, request: "dict[str, Any]") -> None:
         if request["do"] == "signal":
@@ -76,9 +76,9 @@ class _Keeper:
             family.signal_all((-pid for pid in leaders), number)
             return
         former = [pid for pid, known in self._ended.items() if known == child_id]
-        targets = self._doomed.pop(child_id, set()).union(*map(_whole_session, leaders + former))
-        targets = targets or {-pid for pid in leaders}  # without /proc, the process group must do
-        family.signal_all(targets, number)
+        members = [pid for leader in leaders + former for pid in _session_members(leader)]
+        targets = family.with_descendants(members + self._doomed.pop(child_id, []))
+        family.signal_all(targets or [-pid for pid in leaders], number)  # without /proc, the process group must do
         if number != signal.SIGKILL:
             self._doomed[child_id] = targets
 
@@ -88,14 +88,14 @@ class _Keeper:
         self._app.sendall(line[sent:])
 
 
-def _whole_session(leader: int) -> set[int]:
-    """The leader's descendants, and the orphans that are still in its session."""
-    found: set[int] = set()
+def _session_members(leader: int) -> list[int]:
+    """The leader, then the orphans that are still in its session."""
+    found = []
     for pid in family.children(os.getpid()):
         with contextlib.suppress(OSError):
             if pid == leader or os.getsid(pid) == leader:
-                found.update([pid], family.descendants(pid))
-    return found
+                found.append(pid)
+    return sorted(found, key=lambda pid: pid != leader)
 
 
 def _spawn_piped(request: "dict[str, Any]") -> tuple[int, list[int]]:
