@@ -98,6 +98,8 @@ def test_a_repository_cannot_make_our_git_calls_start_a_program(workspace):
     [
         ("a.py", "class A(B):\n  @x\n  def f(self,\n  y): pass", "1\tclass A(B)\n3\t  def f(self, y)\n"),
         ("a.js", "class A { m() {} }\nconst f = (x) => {};", "1\tclass A\n1\t  m()\n2\tf = (x) =>\n"),
+        ("a.ts", "export interface A { f(): void }\ntype B = 1", "1\tinterface A\n1\t  f(): void\n2\ttype B = 1\n"),
+        ("a.tsx", "export const A = (p: P) => <b>{p.x}</b>;\nenum E { X }", "1\tA = (p: P) =>\n2\tenum E\n"),
         ("a.rs", "struct A;\nimpl A { pub fn f() -> u8 { 1 } }", "1\tstruct A;\n2\timpl A\n2\t  pub fn f() -> u8\n"),
         ("a.go", "package p\ntype A struct {\n}\nfunc (a A) F() {}", "2\tA struct\n4\tfunc (a A) F()\n"),
         ("A.java", "class A {\n  void f(int x) {}\n}", "1\tclass A\n2\t  void f(int x)\n"),

@@ -13,6 +13,8 @@ from tui_agent.workspace.files import read_whole
 _GRAMMARS = {
     "python": (".py", ".pyi"),
     "javascript": (".js", ".mjs", ".cjs", ".jsx"),
+    "typescript": (".ts", ".mts", ".cts"),
+    "tsx": (".tsx",),
     "rust": (".rs",),
     "go": (".go",),
     "java": (".java",),
@@ -22,6 +24,8 @@ _GRAMMARS = {
 _DECLARATIONS = {
     *("function_definition", "class_definition"),  # Python and Bash
     *("function_declaration", "generator_function_declaration", "class_declaration", "method_definition"),
+    *("abstract_class_declaration", "type_alias_declaration", "internal_module"),  # TypeScript
+    *("function_signature", "method_signature", "abstract_method_signature"),
     *("function_item", "function_signature_item", "struct_item", "enum_item", "union_item", "trait_item"),
     *("impl_item", "mod_item", "type_item", "const_item", "static_item", "macro_definition"),
     *("method_declaration", "type_spec", "type_alias", "method_elem"),  # Go
@@ -33,6 +37,8 @@ _FUNCTION_VALUES = ("arrow_function", "function_expression", "class")
 
 @functools.cache
 def _language(name: str) -> Language:
+    if name in ("typescript", "tsx"):  # one package has both
+        return Language(getattr(importlib.import_module("tree_sitter_typescript"), f"language_{name}")())
     return Language(importlib.import_module(f"tree_sitter_{name}").language())
 
 
