@@ -13,6 +13,7 @@ INSIDE, OUTSIDE, PROTECTED = (Edit(frozenset({"inside", zone})) for zone in ("in
         *("ls 2>&1", "ls -la src/*.py | wc -l", "cat a 2>/dev/null || echo 'no; touch x'", "cd src && git status"),
         *("git diff HEAD~1 -- a", "git --no-pager log --oneline -5", "git branch -a", 'grep -rn "a b$" .', "ls\npwd"),
         *("sed -n '1,20p' a", "find . -name '*.py'", "rg -n --glob='*.py' x", "sort a | uniq -c", "(ls; pwd)"),
+        *("git -C sub status", "git --no-pager -C sub log"),
     ],
 )
 def test_commands_known_to_read_run_unasked(cmd):
@@ -37,6 +38,8 @@ def test_commands_known_to_read_run_unasked(cmd):
         ),
         *("sed -i s/a/b/ x", "sed -n 'w x' a", "sed -n 1p -i a", "git diff --output=x", "git -c core.pager=sh log"),
         *("git branch new", "git grep -Osh x", "git commit", "date -s now", "ls() { touch x; }; ls", "ls 'open", ""),
+        *("git -C status commit", "git -C sub -c core.pager=sh log", "git -C s* status", "git -C"),
+        "git -C --no-pager commit status",
     ],
 )
 def test_anything_else_asks(cmd):
@@ -49,6 +52,7 @@ def test_anything_else_asks(cmd):
         (Command("ls"), "allow allow allow", "allow allow allow"),
         (Command("ls", shell="python"), "allow ask allow", "refuse ask ask"),
         (Command("cat ~/.ssh/key"), "allow allow allow", "refuse ask ask"),
+        (Command("git -C link status"), "allow allow allow", "refuse ask ask"),
         (Command("make"), "allow ask allow", "refuse ask ask"),
         (Command("ls", escalate="network"), "refuse ask ask", "refuse ask ask"),
         (Script(), "allow ask allow", "refuse ask ask"),
@@ -86,7 +90,7 @@ def test_the_users_own_session_takes_no_input_in_any_mode():
         ("npm run build", "npm run build -- -w", "npm run deploy"),
         ("pytest -x", "pytest tests", "pytest > out"),
         ("rm old.txt", "rm old.txt", "rm old.txt -rf src"),
-        ("git -C sub status", "git -C sub status", "git -C sub status --other"),
+        ("git -C sub pull", "git -C sub pull", "git -C sub pull --other"),
     ],
 )
 def test_always_is_a_prefix_rule_for_every_part_with_its_escalation(approved, covered, not_covered):

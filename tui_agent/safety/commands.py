@@ -59,7 +59,9 @@ def _lacks(short: str, *long: str) -> Callable[[Words], bool]:
 
 
 def _git_reads(arguments: Words) -> bool:
-    subcommand, *rest = [word for word in arguments if word != "--no-pager"] or [""]
+    while arguments and arguments[0] in ("--no-pager", "-C"):
+        arguments = arguments[2 if arguments[0] == "-C" else 1 :]
+    subcommand, *rest = arguments or [""]
     if (subcommand, *rest) in (("stash", "list"), ("worktree", "list")):
         return True
     if subcommand in _GIT_LISTINGS:
@@ -98,7 +100,12 @@ def only_reads(part: Part) -> bool:
         return True
     # A file's name may look like a flag, so a glob that can expand to one might change what the program does.
     expands_to_flag = any(word[0] in "*?[-" for word in part.globs)
-    return program in _READS_IF and not expands_to_flag and _READS_IF[program](arguments)
+    shifts_words = bool(part.globs) and changes_folder(part)
+    return program in _READS_IF and not (expands_to_flag or shifts_words) and _READS_IF[program](arguments)
+
+
+def changes_folder(part: Part) -> bool:
+    return part.words[0] == "cd" or (part.words[0] == "git" and "-C" in part.words)
 
 
 def rule_prefix(part: Part, escalated: bool) -> tuple[str, ...] | None:

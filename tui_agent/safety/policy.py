@@ -156,4 +156,5 @@ def _stays_near(part: Part) -> bool:
     program, *arguments = part.words
     leaves = any(word.rpartition("=")[2].startswith(("/", "~")) or ".." in word.split("/") for word in arguments)
     follows_links = program in _MAY_FOLLOW_LINKS and any(re.match(_MAY_FOLLOW_LINKS[program], w) for w in arguments)
-    return not (leaves or follows_links or program == "cd" or any(word.startswith(".") for word in part.globs))
+    finds_hidden = any(word.startswith(".") for word in part.globs)
+    return not (leaves or follows_links or finds_hidden or commands.changes_folder(part))
