@@ -204,3 +204,9 @@ def test_it_works_for_a_user_who_is_not_root(workspace):
         keeper = [*outer, *wrapper, *helper_command("tui_agent.terminal.keeper_process")]
         assert subprocess.run(keeper, stdin=theirs).returncode == 0
     folder.remove()
+
+
+def test_pip_is_known_to_hide_a_missing_network():
+    output = "ERROR: Could not find a version that satisfies the requirement six (from versions: none)"
+    assert 'escalate="network"' in sandbox.blame(output, "workspace")
+    assert sandbox.blame(output, "network") is None

@@ -21,7 +21,8 @@ _REWRITTEN_CACHES = (
 _NO_WRITE = re.compile(r"Read-only file system|EROFS|Device or resource busy")
 _NO_NETWORK = re.compile(
     r"Network is unreachable|Temporary failure in name resolution|Could not resolve|Name or service not known"
-    r"|EAI_AGAIN|ENETUNREACH|ENOTFOUND|Connection refused|ECONNREFUSED|Couldn't connect|Failed to connect|no such host",
+    r"|EAI_AGAIN|ENETUNREACH|ENOTFOUND|Connection refused|ECONNREFUSED|Couldn't connect|Failed to connect|no such host"
+    r"|\(from versions: none\)|UnknownHostException",
     re.IGNORECASE,
 )
 _HIDDEN = re.compile(r"docker\.sock|Docker daemon|authentication agent|\.ssh/|\.aws/|\.gnupg")
