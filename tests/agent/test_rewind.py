@@ -120,6 +120,7 @@ async def test_diffs_of_the_turn_and_the_conversation_and_reverting_one_file(wor
         await driver.say()
         turn, whole = [await driver.agent.rewind.changes(scope) for scope in (False, True)]
         assert (turn.files, whole.files) == (["b"], ["a", "b"])
+        assert await driver.agent.rewind.counts(whole) == {"a": "+1 −0", "b": "+1 −0"}
         assert (await driver.agent.rewind.diff(whole, "a")).text == "@@ -0,0 +1 @@\n+1\n"
         await driver.agent.rewind.restore(whole.since, ["a"])
     assert os.listdir(workspace) == ["b"]

@@ -130,6 +130,9 @@ class Rewind:
         except (AgentError, OSError):
             return ()
 
+    async def counts(self, changes: Changes) -> dict[str, str]:
+        return await asyncio.to_thread(self._checkpoints.counts, changes.since, changes.now)
+
     async def diff(self, changes: Changes, name: str) -> FileDiff:
         return await asyncio.to_thread(self._checkpoints.diff, changes.since, changes.now, name)
 

@@ -29,8 +29,8 @@ class FileDiff(Struct, frozen=True):
 
     @property
     def unified(self) -> str:
-        old = "/dev/null" if self.action == "added" else f"a/{self.path}"
-        new = "/dev/null" if self.action == "removed" else f"b/{self.path}"
+        old = "/dev/null" if self.action == "added" else Path("a", self.path)
+        new = "/dev/null" if self.action == "removed" else Path("b", self.path)
         return f"--- {old}\n+++ {new}\n{self.text}"
 
 

@@ -63,19 +63,21 @@ class ConversationCommands(Commands):
 
     async def do_diff(self, scope: str) -> None:
         whole = scope in ("all", "conversation")
+        name: str | None = None
         while True:
             changes = await self.agent.rewind.changes(whole)
-            other = Item(_OTHER_SCOPE, f"Show the {'last turn' if whole else 'whole conversation'} instead")
-            title = (
-                f"{plural(len(changes.files), 'file')} changed since the {'conversation' if whole else 'turn'} began"
-            )
-            name = await self.pick(title, [*(Item(name, name) for name in changes.files), other])
-            if name is None:
+            if (name := await self._pick_change(changes, whole, name)) is None:
                 return
             if name == _OTHER_SCOPE:
-                whole = not whole
+                whole, name = not whole, None
             else:
                 await self._show_diff(changes, name)
+
+    async def _pick_change(self, changes: Changes, whole: bool, last_seen: str | None) -> str | None:
+        files = [Item(name, name, counts) for name, counts in (await self.agent.rewind.counts(changes)).items()]
+        other = Item(_OTHER_SCOPE, f"Show the {'last turn' if whole else 'whole conversation'} instead")
+        title = f"{plural(len(files), 'file')} changed since the {'conversation' if whole else 'turn'} began"
+        return await self.pick(title, [*files, other], current=last_seen)
 
     async def _show_diff(self, changes: Changes, name: str) -> None:
         diff = await self.agent.rewind.diff(changes, name)
