@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from tests.support.helpers import does, runs, until, write
 from tests.support.screens import Dripping, using
 from tui_agent import GatewayError, TurnEnd
-from tui_agent.ui import workplace
+from tui_agent.ui import follower
 from tui_agent.ui.palette import PLAIN, Palette
 from tui_agent.ui.reply import ReplyBlocks
 from tui_agent.ui.themes import load_themes
@@ -161,7 +161,7 @@ async def test_a_long_turn_rings_the_bell(workspace, monkeypatch):
     async with using(workspace, "quick", "long") as user:
         await user.ask()
         assert len(user.bells) == 0
-        monkeypatch.setattr(workplace, "LONG_TURN_SECONDS", 0)
+        monkeypatch.setattr(follower, "LONG_TURN_SECONDS", 0)
         ends = []
         user.agent.events.subscribe(lambda event: ends.append(event) if isinstance(event, TurnEnd) else None)
         await user.ask()

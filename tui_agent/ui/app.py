@@ -19,6 +19,7 @@ from tui_agent.ui.commands.running import RunningCommands
 from tui_agent.ui.commands.screen import ScreenCommands
 from tui_agent.ui.commands.settings import SettingsCommands
 from tui_agent.ui.composer import Composer
+from tui_agent.ui.follower import Follower
 from tui_agent.ui.history import add_to_history
 from tui_agent.ui.panes.conversation import ConversationView, Copy
 from tui_agent.ui.styling import wants_no_colour
@@ -41,10 +42,11 @@ class AgentApp(App[str], inherit_bindings=False):
         super().__init__(ansi_color=True if wants_no_colour() else None)
         self.fault: Exception | None = None
         self.place = Workplace(self, desk, self.perform)
+        self._follower = Follower(self.place)
         self._opening, self._first_draft = opening, draft
         self._actions = {key: name for name, key in self.place.keys.items() if key}
         topics = (ScreenCommands, RunningCommands, ConversationCommands, SettingsCommands)
-        self._commands = [topic(self, self.place) for topic in topics]
+        self._commands = [topic(self, self.place, self._follower) for topic in topics]
 
     def get_default_screen(self) -> Screen[None]:
         return _MainScreen(id="_default")
@@ -53,6 +55,7 @@ class AgentApp(App[str], inherit_bindings=False):
         yield from self.place.compose()
 
     async def on_mount(self) -> None:
+        self._follower.attach()
         await self.place.start()
         if not self.is_headless:
             for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
@@ -63,7 +66,7 @@ class AgentApp(App[str], inherit_bindings=False):
             self._attempt(lambda: self._interpret(self._opening))
 
     def on_unmount(self) -> None:
-        self.place.detach()
+        self._follower.detach()
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:

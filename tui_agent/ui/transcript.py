@@ -1,7 +1,7 @@
 """Turns a conversation's events, or its stored entries, into blocks."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tui_agent.agent.entries import Compaction, Entry
 from tui_agent.loop import events
@@ -63,6 +63,12 @@ class Transcript:
             block = self.open_calls.get(script.call_id) or self._call(ToolCall(script.call_id, "eval"))
             block.script = script
             block.invalidate()
+
+    def follow_sessions(self, by_call: Mapping[str, Session]) -> None:
+        for call_id, session in by_call.items():
+            if block := self.open_calls.get(call_id):
+                block.session, block.session_id = session, session.id
+                block.invalidate()
 
     def follow_user_command(self, session: Session) -> None:
         if session.id not in self._user_commands:

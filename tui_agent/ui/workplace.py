@@ -1,4 +1,4 @@
-"""The widgets of the main screen, and how the agent's events reach them."""
+"""The widgets of the main screen, and what can be asked of them together."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -6,17 +6,15 @@ from typing import Any, Literal
 
 from textual.app import App, ComposeResult
 from textual.containers import Horizontal
+from textual.timer import Timer
 from textual.widgets import Static
 
 from tui_agent.agent.desk import Desk
 from tui_agent.errors import AgentError
-from tui_agent.loop import events
-from tui_agent.scripting.script import Script
-from tui_agent.terminal.session import Session
+from tui_agent.loop.events import Notice
 from tui_agent.text.visible import encodable, plural
 from tui_agent.ui import approvals
 from tui_agent.ui.actions import ACTIONS, keymap
-from tui_agent.ui.blocks import NoticeBlock
 from tui_agent.ui.completion import Completions
 from tui_agent.ui.composer import Composer
 from tui_agent.ui.history import load_history
@@ -27,8 +25,6 @@ from tui_agent.ui.status import Status
 from tui_agent.ui.styling import Styling
 from tui_agent.ui.terminal_control import TerminalControl
 from tui_agent.workspace.git import branch
-
-LONG_TURN_SECONDS = 20
 
 
 class Workplace:
@@ -56,10 +52,8 @@ class Workplace:
             "footer",
         )
         self._transcript = self.panes.conversation.transcript
-        self._subscriptions: list[Callable[[], None]] = []
-        self._was_busy = False
-        self._asking_for_password: set[int] = set()
-        self._warned_of: object = None
+        self._warned_of = ""
+        self._clock: Timer | None = None  # runs only while something on the screen tells the time
 
     def compose(self) -> ComposeResult:
         yield from (self.panes, self.approvals, self._queue, self.completions, self._rule)
@@ -67,32 +61,10 @@ class Workplace:
         yield self._footer
 
     async def start(self) -> None:
-        self._clock = self._app.set_interval(1, self._tick, pause=True)
-        self.attach()
-        for text, level in (
-            *((n.text, n.level) for n in self.desk.notices),
-            *((p, "warning") for p in self.styling.problems),
-        ):
-            self._transcript.blocks.append(NoticeBlock(text, level))
+        for notice in (*self.desk.notices, *(Notice(problem, "warning") for problem in self.styling.problems)):
+            self.panes.conversation.follow(notice)
         self.focus_composer()
         self.composer.sent[:0] = await asyncio.to_thread(load_history, self.desk.bench.workspace)
-
-    def attach(self) -> None:
-        """To the desk's conversation, which may be another one now."""
-        self.detach()
-        agent = self.desk.agent
-        self._subscriptions = [
-            agent.events.subscribe(self._on_event),
-            agent.changed.subscribe(self._on_agent),
-            agent.toolbox.scripts.changed.subscribe(self._on_script),
-            agent.bench.sessions.changed.subscribe(self._on_session),
-            agent.bench.gate.changed.subscribe(self._on_gate),
-        ]
-        self.reload()
-
-    def detach(self) -> None:
-        while self._subscriptions:
-            self._subscriptions.pop()()
 
     def reload(self) -> None:
         agent = self.desk.agent
@@ -131,7 +103,7 @@ class Workplace:
         self.desk.agent.interrupt()
 
     def say(self, text: str, level: Literal["info", "warning", "error"] = "info") -> None:
-        self._on_event(events.Notice(text, level))
+        self.panes.conversation.follow(Notice(text, level))
         self.show_latest()
         self.refresh()
 
@@ -156,7 +128,7 @@ class Workplace:
         model = self.desk.agent.model
         if model.small_window_warning and self._warned_of != model.label:
             self._warned_of = model.label
-            self._on_event(events.Notice(model.small_window_warning, "warning"))  # `say` would move the focus
+            self.panes.conversation.follow(Notice(model.small_window_warning, "warning"))  # `say` would move the focus
 
     def refresh(self) -> None:
         agent, status = self.desk.agent, self.status
@@ -166,20 +138,17 @@ class Workplace:
         self.panes.retitle()
         state = "◆ needs you · " if status.needs_user(agent) else "● working · " if agent.busy else ""
         self.terminal.set_title(f"{state}{agent.bench.workspace.name} · tui-agent")
-        # The clock runs only while something on the screen tells the time.
-        (self._clock.resume if agent.busy or agent.bench.sessions.live or status.flashing else self._clock.pause)()
+        self._run_clock(agent.busy or bool(agent.bench.sessions.live) or status.flashing)
+
+    def _run_clock(self, wanted: bool) -> None:
+        self._clock = self._clock or self._app.set_interval(1, self._tick, pause=True)
+        (self._clock.resume if wanted else self._clock.pause)()
 
     def _tick(self) -> None:
         self._transcript.tick()
-        self._link_sessions()
+        self._transcript.follow_sessions(self.desk.agent.toolbox.session_of)
         self.panes.sessions.tick()
         self.refresh()
-
-    def _link_sessions(self) -> None:
-        for call_id, session in self.desk.agent.toolbox.session_of.items():
-            if block := self._transcript.open_calls.get(call_id):
-                block.session, block.session_id = session, session.id
-                block.invalidate()
 
     def _pane_keys(self) -> Sequence[tuple[str, str]]:
         return next((pane.key_hints for pane in self.panes.all if pane.view.has_focus), ())
@@ -188,45 +157,3 @@ class Workplace:
         if self.panes.sessions.typing_in or len(self._app.screen_stack) > 1:
             return None
         return approvals.PAUSE_IN_A_DRAFT if self.composer.text else approvals.PAUSE_SECONDS
-
-    def _on_event(self, event: events.Event) -> None:
-        self._transcript.follow(event)
-        self.panes.conversation.view.update()
-        if self.status.follow(event) or isinstance(event, events.MessageAdded):
-            self.refresh()
-        if isinstance(event, events.TurnEnd):
-            self._end_turn(event)
-
-    def _end_turn(self, end: events.TurnEnd) -> None:
-        if end.reason == "failed":
-            self.composer.restore(self.desk.agent.take_back())
-        if end.reason != "interrupted" and self.status.turn_seconds >= LONG_TURN_SECONDS:
-            self.terminal.ring()
-        self.status.branch = branch(self.desk.bench.workspace)
-        self.check_window()
-
-    def _on_agent(self, _: None) -> None:
-        if self.desk.agent.busy and not self._was_busy:
-            self.status.begin_turn()
-        self._was_busy = self.desk.agent.busy
-        self.refresh()
-
-    def _on_script(self, script: Script) -> None:
-        self._transcript.follow_script(script)
-        self.panes.conversation.view.update()
-
-    def _on_session(self, session: Session) -> None:
-        self._link_sessions()
-        if session in self.desk.bench.user_commands:
-            self._transcript.follow_user_command(session)
-        if session.state != "password":
-            self._asking_for_password.discard(session.id)
-        elif session.id not in self._asking_for_password and not session.user_typing:
-            self._asking_for_password.add(session.id)
-            self.terminal.ring()
-        self.refresh()
-
-    def _on_gate(self, _: None) -> None:
-        if self.approvals.refresh_question():
-            self.terminal.ring()
-        self.refresh()

@@ -8,14 +8,15 @@ from textual.app import App
 from tui_agent.agent.agent import Agent
 from tui_agent.errors import AgentError
 from tui_agent.ui.dialogs import Confirm, Item, Picker
+from tui_agent.ui.follower import Follower
 from tui_agent.ui.workplace import Workplace
 
 T = TypeVar("T")
 
 
 class Commands:
-    def __init__(self, app: App[Any], place: Workplace) -> None:
-        self.app, self.place = app, place
+    def __init__(self, app: App[Any], place: Workplace, follower: Follower) -> None:
+        self.app, self.place, self.follower = app, place, follower
         self.desk, self.panes, self.look = place.desk, place.panes, place.look
 
     @property

@@ -22,7 +22,7 @@ class ConversationCommands(Commands):
     async def do_new(self, _: str) -> None:
         self.require_idle()
         await self.desk.switch(None)
-        self.place.attach()
+        self.follower.attach()
 
     async def do_resume(self, conversation: str) -> None:
         self.require_idle()
@@ -36,7 +36,7 @@ class ConversationCommands(Commands):
             raise AgentError(f"This workspace has no other conversation {conversation}".rstrip() + ".")
         if chosen := conversation or await self.pick("Resume a conversation", items):
             await self.desk.switch(chosen)
-            self.place.attach()
+            self.follower.attach()
 
     def do_compact(self, focus: str) -> None:
         if not self.agent.journal.context:

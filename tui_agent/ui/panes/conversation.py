@@ -5,6 +5,7 @@ from textual.binding import Binding
 from textual.message import Message
 from textual.strip import Strip
 
+from tui_agent.loop.events import Event
 from tui_agent.ui.blocks import CallBlock, CodeBlock, ProseBlock
 from tui_agent.ui.panes.pane import Pane
 from tui_agent.ui.transcript import Transcript
@@ -113,5 +114,6 @@ class ConversationPane(Pane):
     def compose(self) -> ComposeResult:
         yield self.view
 
-    def on_scroller_moved(self) -> None:
-        self.set_subtitle("↓ more below" if self.view.more_below else "")
+    def follow(self, event: Event) -> None:
+        self.transcript.follow(event)
+        self.view.update()

@@ -19,9 +19,8 @@ class Pane(Vertical):
         if self._border_title != title:
             self.border_title = title
 
-    def set_subtitle(self, text: str) -> None:
-        if (self._border_subtitle or Content()).plain != text:
-            self.border_subtitle = Content(text)
+    def on_scroller_moved(self) -> None:
+        self.border_subtitle = Content("↓ more below" if self.view.more_below else "")
 
     def badge(self) -> str:
         """What its tab shows when the pane is hidden."""
