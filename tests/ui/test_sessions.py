@@ -147,6 +147,17 @@ async def test_an_approval_waits_for_a_pause_and_never_takes_the_focus_from_a_se
     assert not (workspace / "a").exists()
 
 
+async def test_an_approval_that_ends_behind_a_dialog_gives_the_focus_back(workspace):
+    async with using(workspace, runs("touch a"), "ok", mode="ask") as user:
+        await user.send("go")
+        await until(lambda: user.place.approvals.view.has_focus)
+        await user.press("f1")
+        await user.sees("Esc closes")
+        user.agent.interrupt()
+        await user.agent.idle()
+        assert user.place.composer.screen.focused is user.place.composer
+
+
 async def test_typing_a_word_answers_no_approval_and_a_long_one_fits_the_screen(workspace, monkeypatch):
     monkeypatch.setattr(approvals, "LONE_KEY_SECONDS", 600)
     command = runs("\n".join(f"echo L{n}" for n in range(30)), escalate="full")

@@ -55,7 +55,7 @@ class ApprovalPanel(Vertical):
         if first is self.current:
             return False
         self.give_back_key()  # it was an answer to the question that has gone
-        if self.app.focused is self.view:
+        if self.screen.focused is self.view:  # a dialog may be open above it
             self._leave()
         self.current, self.display, self._wants_focus = first, first is not None, first is not None
         if first:
