@@ -1,5 +1,5 @@
 import pytest
-from textual.events import Key
+from textual.events import Key, MouseDown, MouseMove, MouseScrollDown, MouseUp
 
 from tests.support.helpers import does, need, runs, until
 from tests.support.screens import using
@@ -9,6 +9,11 @@ from tui_agent.ui.panes.keys import key_bytes
 from tui_agent.ui.panes.terminal import TerminalView
 
 LONG = 60_000
+
+
+def mouse(user, view, *moves):
+    for kind, x, y, button in moves:
+        user.app.post_message(kind(None, view.region.x + x, view.region.y + y, 0, 0, button, False, False, False))
 
 
 async def test_selection_stop_kill_and_dismiss(workspace):
@@ -88,6 +93,40 @@ async def test_colours_wide_characters_and_scrollback(workspace):
         assert (red[0], red[1].bold, red[1].color.number, blue[1].bgcolor.number) == ("漢字", True, 1, 4)
         await user.press("tab", "tab", "tab", "home")
         await user.sees("│1  ", "│2  ")
+
+
+async def test_padding_gives_way_to_a_narrow_pane_and_text_does_not(workspace):
+    rows = [f"a.py ..{'[9%]':>113}", f"{' 2 passed ':=^120}", f"{'word ' * 12:<110}end"]
+    (workspace / "report").write_text("\n".join(rows) + "\n")
+    async with using(workspace, runs("cat report"), "ok") as user:
+        await user.ask()
+        await user.sees(f"│a.py ..{'[9%]':>45}│", f"│{' 2 passed ':=^52}│", f"│{rows[2][:52]}│", "end")
+        view = user.place.panes.sessions.view
+        mouse(user, view, (MouseDown, 0, 0, 1), (MouseMove, 51, 4, 1), (MouseUp, 51, 4, 1))
+        assert await until(view.take_selection) == "\n".join(rows)
+
+
+@pytest.mark.parametrize(
+    ("modes", "expected"),
+    [
+        ("1002;1006", b"\x1b[<0;3;2M\x1b[<32;4;2M\x1b[<0;4;2m\x1b[<65;4;2M"),
+        ("1000", b'\x1b[M #"\x1b[M#$"\x1b[Ma$"'),
+        ("1049", b"\x1b[B" * 3),
+    ],
+    ids=["decimal", "bytes", "pager"],
+)
+async def test_the_mouse_reaches_a_program_that_the_user_types_in(workspace, modes, expected):
+    dump = rf"stty raw -echo; printf '\033[?{modes}hready'; cat > clicks"
+    async with using(workspace, runs(dump, yield_time_ms=LONG), "started") as user:
+        await user.ask()
+        await user.sees("│ready")
+        view = user.place.panes.sessions.view
+        await user.pilot.click(view)
+        await user.press("ctrl+t")
+        await user.sees("║ready")
+        await user.settle()
+        mouse(user, view, (MouseDown, 2, 1, 1), (MouseMove, 3, 1, 1), (MouseUp, 3, 1, 1), (MouseScrollDown, 3, 1, 0))
+        await until(lambda: (workspace / "clicks").read_bytes() == expected)
 
 
 async def test_only_changed_rows_are_painted(workspace, monkeypatch):

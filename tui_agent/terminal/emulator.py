@@ -9,6 +9,7 @@ from pyghostty.core import init_sized, read_buf
 _SCROLLBACK_BYTES = 10 << 20
 _BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
 _CURSOR_KEYS_MODE, _BRACKETED_PASTE_MODE = 1, 2004
+_MOUSE_TRACKING_MODES, _MOUSE_FORMAT_MODE = (1000, 1002, 1003), 1006
 
 
 class Emulator:
@@ -43,6 +44,12 @@ class Emulator:
     @property
     def bracketed_paste(self) -> bool:
         return bool(self._terminal.mode(_BRACKETED_PASTE_MODE))
+
+    @property
+    def mouse_modes(self) -> list[int]:
+        """Empty unless the program wants the mouse."""
+        tracking = [mode for mode in _MOUSE_TRACKING_MODES if self._terminal.mode(mode)]
+        return [*tracking, _MOUSE_FORMAT_MODE] if tracking and self._terminal.mode(_MOUSE_FORMAT_MODE) else tracking
 
     @property
     def scrollback_rows(self) -> int:

@@ -1,8 +1,9 @@
-"""Turns Textual's keys back into the bytes that an xterm would send."""
+"""Turns Textual's keys, pastes and clicks back into the bytes that an xterm would send."""
 
 import re
+from collections.abc import Collection
 
-from textual.events import Key
+from textual.events import Key, MouseEvent, MouseMove, MouseScrollDown, MouseScrollUp, MouseUp
 
 _LETTERS = {"up": "A", "down": "B", "right": "C", "left": "D", "home": "H", "end": "F"}
 _LOW_FUNCTIONS = {"f1": "P", "f2": "Q", "f3": "R", "f4": "S"}
@@ -15,6 +16,8 @@ _CONTROLLED = {
     "circumflex_accent": "^", "underscore": "_", "slash": "_", "backspace": "H",
 }  # fmt: skip
 _MODIFIER_BITS = {"shift": 1, "alt": 2, "ctrl": 4}
+_WHEEL: dict[type, int] = {MouseScrollUp: 64, MouseScrollDown: 65}
+_DRAGS, _ALL_MOVES, _DECIMAL = 1002, 1003, 1006
 
 
 def key_bytes(key: Key, application_keys: bool) -> bytes:
@@ -38,3 +41,16 @@ def key_bytes(key: Key, application_keys: bool) -> bytes:
 def paste_bytes(text: str, bracketed: bool) -> bytes:
     data = text.replace("\r\n", "\r").replace("\n", "\r").encode(errors="replace")
     return b"\x1b[200~" + data.replace(b"\x1b", b"") + b"\x1b[201~" if bracketed else data
+
+
+def mouse_bytes(event: MouseEvent, column: int, row: int, modes: Collection[int]) -> bytes:
+    """`modes` are the mouse modes that the program has turned on. `column` and `row` count from zero."""
+    is_move = isinstance(event, MouseMove)
+    if is_move and not (_ALL_MOVES in modes or (_DRAGS in modes and event.button)):
+        return b""
+    button = _WHEEL.get(type(event)) or (event.button - 1) % 4 + 32 * is_move
+    code = button + 4 * event.shift + 8 * event.meta + 16 * event.ctrl
+    released = isinstance(event, MouseUp)
+    if _DECIMAL in modes:
+        return f"\x1b[<{code};{column + 1};{row + 1}{'m' if released else 'M'}".encode()
+    return b"\x1b[M" + bytes(min(32 + number, 255) for number in (code | 3 * released, column + 1, row + 1))

@@ -1,101 +1,24 @@
-"""Shows one session's emulator: its scrollback, its screen and its cursor."""
+"""Shows one session's terminal, and passes the mouse on to its program."""
 
 from __future__ import annotations
 
-import functools
-import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING
 
-from rich.cells import chop_cells
-from rich.style import Style
-from rich.text import Text
+from textual import events
 from textual.strip import Strip
 
 from tui_agent.terminal.session import Session
-from tui_agent.ui.palette import PLAIN, Palette
+from tui_agent.ui.panes.emulator_rows import EmulatorRows
+from tui_agent.ui.panes.keys import key_bytes, mouse_bytes
 from tui_agent.ui.view.block import Block
-from tui_agent.ui.view.lines import Line, Span, divide, safe, width_of, wrap
 from tui_agent.ui.view.rows import Look
-from tui_agent.ui.view.scroller import Scroller
+from tui_agent.ui.view.scroller import WHEEL_ROWS, Scroller
 
 if TYPE_CHECKING:
     from tui_agent.terminal.emulator import Emulator
 
-_CURSOR = Style(reverse=True)
-_CODE = re.compile(r"(\x1b\[[\d;:]*m)")
-
-
-@functools.lru_cache(1024)
-def _style(codes: str) -> Style:
-    marked = Text.from_ansi(re.sub(r"\[4:\d", "[4", codes) + " ")
-    style = marked.spans[-1].style if marked.spans else PLAIN
-    return style if isinstance(style, Style) else PLAIN
-
-
-def _spans(coded: str) -> list[Span]:
-    """The emulator starts each change of style with a reset, so a run of codes stands alone."""
-    spans, codes = [], ""
-    for at, part in enumerate(_CODE.split(coded)):
-        if at % 2:
-            codes = "" if part == "\x1b[0m" else codes + part
-        elif part:
-            spans.append((part, _style(codes) if codes else PLAIN))
-    return safe(spans)
-
-
-def _with_cursor(spans: list[Span], column: int) -> list[Span]:
-    spans = [*spans, (" " * (column + 1 - width_of(spans)), PLAIN)]
-    text = "".join(text for text, _ in spans)
-    before = len(chop_cells(text, column)[0]) if column else 0
-    left, cell, right = divide(spans, [before := min(before, len(text) - 1), 1, len(text) - before - 1])
-    return [*left, *((text, style + _CURSOR) for text, style in cell), *right]
-
-
-class _Row(Block):
-    def __init__(self, coded: str, cursor: int | None, wraps: bool, cropped: bool) -> None:
-        self._coded, self._cursor, self._wraps, self._cropped = coded, cursor, wraps, cropped
-
-    def render(self, width: int, palette: Palette) -> Sequence[Line]:
-        """A session may be wider than its pane. Lines then wrap here, and a full screen is cropped."""
-        spans = _spans(self._coded if self._wraps else self._coded.rstrip(" "))
-        text = "".join(text for text, _ in spans)
-        if width_of(spans) > width and text.endswith(" ") and not self._wraps:  # a coloured margin needs no more rows
-            spans = next(divide(spans, [min(max(len(text.rstrip(" ")), width), len(text))]))
-        spans = spans if self._cursor is None else _with_cursor(spans, self._cursor)
-        lines = [Line(spans)] if self._cropped else wrap(spans, width, words=False)
-        lines[-1].wraps = self._wraps
-        return lines
-
-
-_row = functools.lru_cache(512)(_Row)  # the same content is the same block, so it is not painted again
-
-
-class _EmulatorRows(Sequence[Block]):
-    """The emulator's rows down to the last that is in use."""
-
-    def __init__(self, session: Session, emulator: Emulator, height: int) -> None:
-        self._emulator = emulator
-        column, self._cursor_row = emulator.cursor
-        self._cursor = column if session.live and emulator.cursor_visible else None
-        top, self._cropped = emulator.scrollback_rows, session.screen.is_full_screen
-        used = top + emulator.screen_text().rstrip("\n").count("\n") + 1
-        self._length = max(used, self._cursor_row + 1 if session.live else 0)
-        if self._cropped:  # as much as fits, from the top or else up to the cursor
-            bottom = max(top + height, self._cursor_row + 1 if self._cursor is not None else 0)
-            self._length = min(top + session.screen.rows, bottom)
-
-    def __len__(self) -> int:
-        return self._length
-
-    @overload
-    def __getitem__(self, index: int) -> Block: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[Block]: ...
-    def __getitem__(self, index: int | slice) -> Block | Sequence[Block]:
-        assert isinstance(index, int)
-        cursor = self._cursor if index == self._cursor_row else None
-        return _row(self._emulator.row(index), cursor, self._emulator.wraps(index), self._cropped)
+_ARROWS: dict[type, str] = {events.MouseScrollUp: "up", events.MouseScrollDown: "down"}
 
 
 class TerminalView(Scroller):
@@ -123,10 +46,33 @@ class TerminalView(Scroller):
         self._read_emulator()
         return super().take_selection()
 
+    def _pass_mouse_on(self, event: events.MouseEvent) -> None:
+        """While the user types in a program that wants the mouse, the pane neither scrolls nor selects."""
+        session = self.session
+        if session and session.user_typing and (emulator := session.screen.emulator):
+            data = self._mouse_input(event, emulator)
+            if data is not None:
+                event.prevent_default()
+            if data:
+                session.type(data)
+
+    on_mouse_down = on_mouse_up = on_mouse_move = _pass_mouse_on
+    on_mouse_scroll_up = on_mouse_scroll_down = _pass_mouse_on  # type: ignore[assignment]
+
+    def _mouse_input(self, event: events.MouseEvent, emulator: Emulator) -> bytes | None:
+        if modes := emulator.mouse_modes:
+            x, y = event.get_content_offset_capture(self)
+            first_row = self._shown[0][0].block - emulator.scrollback_rows if self._shown else 0
+            return mouse_bytes(event, max(x, 0), max(first_row + y, 0), modes)
+        # The alternate screen has no scrollback, so terminals turn the wheel into arrow keys there.
+        if emulator.alternate and (arrow := _ARROWS.get(type(event))):
+            return key_bytes(events.Key(arrow, None), emulator.application_keys) * WHEEL_ROWS
+        return None
+
     def _read_emulator(self) -> None:
         """Rows are numbered afresh with any output, so this comes before each use of `blocks`."""
         if self.session and (emulator := self.session.screen.emulator):
-            self.blocks = _EmulatorRows(self.session, emulator, self.size.height)
+            self.blocks = EmulatorRows(self.session, emulator, self.size.height)
         elif self.session and not self.session.screen.starting:
             self.session.screen.wake()
         if self.session and self.session.screen.starting:

@@ -24,11 +24,19 @@ class Line:
     gutter: Sequence[Span] = ()
     fill: Style = PLAIN
     wraps: bool = False
+    omitted: Sequence[tuple[int, str]] = ()  # text that is not shown but is copied, each with its index
     painted: tuple[object, Strip] | None = field(default=None, repr=False)
 
     @property
     def text(self) -> str:
         return "".join(text for text, _ in self.body)
+
+    def source(self, start: int, end: int) -> str:
+        """The text between two indexes, as it was written."""
+        text = self.text[:end]
+        for at, hidden in reversed(self.omitted):
+            text = text[:at] + hidden + text[at:] if start < at <= end else text
+        return text[start:]
 
     def behind(self, gutter: Sequence[Span]) -> "Line":
         return Line(self.body, [*gutter, *self.gutter], self.fill, self.wraps)

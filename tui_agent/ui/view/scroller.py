@@ -16,7 +16,7 @@ from tui_agent.ui.view.block import Block
 from tui_agent.ui.view.lines import BLANK, Line, width_of
 from tui_agent.ui.view.rows import Look, Rows
 
-_WHEEL_ROWS = 3
+WHEEL_ROWS = 3
 
 
 class Place(NamedTuple):
@@ -119,16 +119,16 @@ class Scroller(Rows, can_focus=True):
             start, end = (
                 column - self.MARGIN - width_of(line.gutter) for column in self._selected_columns(place) or (0, 0)
             )
-            parts += [line.text[_index(line.text, start) : _index(line.text, end)], "" if line.wraps else "\n"]
+            parts += [line.source(_index(line.text, start), _index(line.text, end)), "" if line.wraps else "\n"]
         self._selection = None
         self.update()
         return "".join(parts[:-1])
 
     def on_mouse_scroll_up(self) -> None:
-        self.scroll_rows(-_WHEEL_ROWS)
+        self.scroll_rows(-WHEEL_ROWS)
 
     def on_mouse_scroll_down(self) -> None:
-        self.scroll_rows(_WHEEL_ROWS)
+        self.scroll_rows(WHEEL_ROWS)
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
         self._anchor, self._selection = self._point(event), None
