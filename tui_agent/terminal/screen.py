@@ -18,7 +18,7 @@ _QUERY = rb"\x1b\[(?:[>=]?0?c|\??[56]n|>0?q|\?\d+\$p)|\x1b\]1[01];\?"
 _NEEDS_TERMINAL = re.compile(b"|".join((_ENTER_ALTERNATE, _QUERY, rb"\x1b\[[\d;]*[Hfd]")))
 _SWITCH = re.compile(rb"(%b)|%b" % (_ENTER_ALTERNATE, _LEAVE_ALTERNATE))
 # Neither `clear` nor a status line drawn between saving and restoring the cursor makes a full-screen program.
-_ABSOLUTE_MOVE = re.compile(rb"(?<!\x1b7)(?<!\x1b\[[23]J)\x1b\[[\d;]*[Hfd](?!\x1b\[[023]?J)")
+_ABSOLUTE_MOVE = re.compile(rb"(?<!\x1b7)(?<!\x1b\[s)(?<!\x1b\[[23]J)\x1b\[[\d;]*[Hfd](?!\x1b\[[023]?J)")
 
 
 class Screen:
