@@ -45,6 +45,10 @@ CASES = [
     ),
     ("```code``` <eval>1</eval>", script("1", "```code``` ")),
     ("<think><eval>no</eval></think><eval>1</eval>", {"reasoning": "<eval>no</eval>", **script("1")}),
+    ("Strip the <think> prefix. <eval>1</eval>", script("1", "Strip the <think> prefix. ")),
+    ("Hm <think><eval>no</eval></think>ok", {"reasoning": "<eval>no</eval>", "text": "Hm ok"}),
+    ("<think>cut <eval>no</eval>", {"reasoning": "cut <eval>no</eval>"}),
+    ('<eval lang="py">1</eval>', script("1")),
     ("<eval>\n```python\nx\n```\n</eval>", script("\n```python\nx\n```\n")),
 ]
 

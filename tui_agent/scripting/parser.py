@@ -2,15 +2,16 @@
 
 The parser does no I/O: `feed` and `close` return pieces, and joined up they are the same however the
 stream was split. It holds back only what may yet turn out to be a mark, and reads nothing twice,
-with one exception: a backtick that is never closed was no code span, so the rest of its line is read again.
+with two exceptions: a backtick, or a `<think>` in the middle of a line, that is never closed was only text,
+so what follows it is read again.
 """
 
 import re
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-_OPEN = re.compile(r"""<eval(?:[ \t]{1,8}type=["']?python["']?)?[ \t]{0,8}>""")
-_COULD_OPEN = re.compile(r"""<(?:e|ev|eva|eval(?:[ \t][ \ta-z="']{0,32})?|t|th|thi|thin|think)?\Z""")
+_OPEN = re.compile(r"""<eval(?:[ \t]{1,8}(?:type|lang|language)=["']?py(?:thon3?)?["']?)?[ \t]{0,8}>""")
+_COULD_OPEN = re.compile(r"""<(?:e|ev|eva|eval(?:[ \t][ \ta-z3="']{0,40})?|t|th|thi|thin|think)?\Z""")
 _CLOSE, _THINK, _END_THINK = "</eval>", "<think>", "</think>"
 _PROSE_MARK = re.compile(r"[<`~\n\\]")
 _FENCE_PREFIX = re.compile(r"[ \t>]*(?:[-*+] +|\d{1,9}[.)] +)?")
@@ -76,6 +77,8 @@ class TagParser:
             self._pieces.append(Piece("open"))
             return self._enter(self._code, tag.end())
         if self._buffer.startswith(_THINK, self._at):
+            if self._line.strip() and self._buffer.find(_END_THINK, self._at) < 0:
+                return self._closed and self._say(self._at + 1)
             return self._enter(self._thinking, self._at + len(_THINK))
         return (self._closed or not _COULD_OPEN.match(self._buffer, self._at)) and self._say(self._at + 1)
 
