@@ -103,6 +103,14 @@ async def test_cancelling_keeps_earlier_variables(scripts, how):
     assert (await scripts.run("kept")).output == "1\n"
 
 
+async def test_a_script_that_goes_straight_into_a_long_call_into_c_can_be_cancelled(scripts):
+    running = asyncio.create_task(scripts.run("sum(range(10**13))", "call"))
+    await until(lambda: scripts._runs and scripts._runs["call"][0]._started)
+    scripts.cancel(scripts.scripts[-1])
+    assert (await running).state == "cancelled"
+    assert (await scripts.run("1")).output == "1\n"
+
+
 async def test_plain_python_shows_as_operations_and_changes(scripts, workspace):
     write(workspace, {"a.txt": "one\ntwo\n", "old.txt": "moved\n", "tree/leaf": "x\n", "same": "s"})
     source = """

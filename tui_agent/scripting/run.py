@@ -97,14 +97,16 @@ class Run:
 
     async def _wait(self, worker: Worker, limits: Limits) -> None:
         clock = asyncio.get_running_loop().time
-        spent, deadline = 0.0, None
+        spent, deadline, signalled = 0.0, None, False
         while self._done is None and not worker.listening.done():
-            if self.stop_reason and self._started and deadline is None:
+            if self.stop_reason:
+                deadline = deadline or clock() + _GRACE_SECONDS
+            if self.stop_reason and self._started and not signalled:
                 worker.child.signal(signal.SIGINT)
-                deadline = clock() + _GRACE_SECONDS
+                signalled = True
             if worker.child.exited.done():  # a child that it forked may keep its socket open
                 deadline = deadline or clock() + _TICK
-            if (deadline and clock() > deadline) or spent > limits.seconds + 10:
+            if deadline and clock() > deadline:
                 return
             began, counts = clock(), not self._calls
             await self._nap()

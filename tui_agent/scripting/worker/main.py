@@ -62,7 +62,7 @@ class _Worker:
                 _limit_memory(request["memory"])
                 self._audit.start()
                 self._running = True
-                self._channel.send({"type": "started"})
+                self._channel.send({"type": "started"}, wait=True)  # a long call into C would hold it back
                 running.run(request["source"], request["number"], variables)
             finally:
                 self._running = False
