@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.agents import driving
 from tests.support.helpers import until
-from tests.support.server import Raw, Say
+from tests.support.server import Raw, Say, chat_delta
 from tui_agent import ToolResult, Usage, UserMessage
 from tui_agent.agent import prices
 from tui_agent.agent.choice import Choice
@@ -108,6 +108,17 @@ async def test_a_message_that_overflowed_does_not_block_the_next_and_attachments
         assert (await driver.say("hi")).text == "fine"
     assert "THE DIFF" in server.requests[1].text and "THE DIFF" in server.requests[2].text
     assert server.requests[2].size < 12_000
+
+
+async def test_a_summary_that_is_only_reasoning_replaces_nothing(workspace, server):
+    server.replies = ["one", "two", Raw([chat_delta("length", reasoning_content="hm"), "[DONE]"])]
+    async with driving(workspace, model=model(server)) as driver:
+        await driver.say("first")
+        await driver.say("second")
+        driver.agent.compact()
+        await driver.agent.idle()
+        assert [message.text for message in driver.agent.journal.context] == ["first", "one", "second", "two"]
+    assert "wrote no summary" in driver.notices
 
 
 async def test_a_resumed_conversation_is_not_compacted_against_a_guessed_window(workspace, server):

@@ -3,12 +3,15 @@
 import contextlib
 import re
 
+import pytest
+
 from tests.support.helpers import call
 from tests.support.server import Raw, Say, chat_delta
 from tui_agent import (
     AnthropicGateway,
     AssistantMessage,
     ChatGateway,
+    GatewayError,
     Request,
     ResponsesGateway,
     TextGenerationLoop,
@@ -17,6 +20,7 @@ from tui_agent import (
     Usage,
     UserMessage,
 )
+from tui_agent.gateways.failures import http_failure
 
 
 async def reply_of(gateway, *messages):
@@ -108,3 +112,75 @@ async def test_anthropic_input_is_the_sum_and_later_counts_win(server):
     ]
     server.replies = [Raw(events)]
     assert (await reply_of(AnthropicGateway(server.url, "m"))).message.usage == Usage(325, 7, 20, 300)
+
+
+def message_item(text):
+    return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
+
+
+def claude(block, *deltas, stop="end_turn"):
+    pieces = [{"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas]
+    ending = [{"type": "message_delta", "delta": {"stop_reason": stop}}, {"type": "message_stop"}]
+    return [{"type": "content_block_start", "index": 0, "content_block": block}, *pieces, *ending]
+
+
+FILTERED = {"incomplete_details": {"reason": "content_filter"}, "output": [message_item("Part")]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "events", "words", "retryable"),
+    [
+        (ChatGateway, [chat_delta("content_filter", content="Part"), "[DONE]"], "refused", False),
+        (ChatGateway, [chat_delta("insufficient_system_resource", content="Part"), "[DONE]"], "gave up", True),
+        (ChatGateway, [chat_delta(content="Part"), {"object": "error", "message": "Oh", "code": 500}], "Oh", True),
+        (ChatGateway, [chat_delta("stop", content="<think>hm</think>\n"), "[DONE]"], "empty", True),
+        (AnthropicGateway, claude({"type": "text", "text": "Part"}, stop="refusal"), "refused", False),
+        (ResponsesGateway, [{"type": "response.incomplete", "response": FILTERED}], "refused", False),
+    ],
+)
+async def test_a_reply_that_the_server_stopped_is_no_reply(server, kind, events, words, retryable):
+    server.replies = [Raw(events)]
+    with pytest.raises(GatewayError, match=words) as raised:
+        await reply_of(kind(server.url, "m"))
+    assert raised.value.retryable is retryable
+
+
+@pytest.mark.parametrize("names", [{"index": 0, "id": ""}, {"id": "same"}])
+async def test_whole_chat_calls_that_share_an_index_or_an_id_stay_apart(server, names):
+    server.replies = [Raw([*(piece(**names, name="f", arguments=f'{{"n": {n}}}') for n in (1, 2)), "[DONE] "])]
+    first, second = (await reply_of(ChatGateway(server.url, "m"))).message.calls
+    assert (first.parse(), second.parse(), first.id != second.id) == ({"n": 1}, {"n": 2}, True)
+
+
+async def test_anthropic_blocks_may_start_with_their_content(server):
+    server.replies = [
+        Raw(claude({"type": "text", "text": "one "}, {"type": "text_delta", "text": "two"})),
+        Raw(claude({"type": "tool_use", "id": "a", "name": "f", "input": {"n": 1}})),
+    ]
+    said, called = [(await reply_of(AnthropicGateway(server.url, "m"))).message for _ in range(2)]
+    assert (said.text, called.calls[0].parse()) == ("one two", {"n": 1})
+
+
+@pytest.mark.parametrize("deltas", [True, False])
+async def test_the_messages_of_one_response_are_paragraphs_and_can_be_cut(server, deltas):
+    events = []
+    for text in ("Looking.", "# Result"):
+        events += [{"type": "response.output_text.delta", "delta": text}] * deltas
+        events.append({"type": "response.output_item.done", "item": message_item(text)})
+    server.replies = [Raw([*events, {"type": "response.completed", "response": {}}])]
+    message = (await reply_of(ResponsesGateway(server.url, "m"))).message
+    assert message.text == "Looking.\n\n# Result"
+    assert message.cut_at(message.text.index("ult")).raw == (message_item("Looking."), message_item("# Res"))
+
+
+@pytest.mark.parametrize(
+    "complaint",
+    [
+        "input length and `max_tokens` exceed context limit: 199759 + 8192 > 200000",
+        "Input is too long for requested model.",
+        "This model's maximum prompt length is 131072 but the request contains 537812 tokens.",
+        "Please reduce the length of the messages or completion.",
+    ],
+)
+def test_each_providers_word_for_an_overflow_is_known(complaint):
+    assert http_failure(400, {}, complaint).overflow

@@ -94,11 +94,18 @@ async def _summarise(messages: Sequence[Message], model: Model, emit: Listener, 
                     if isinstance(event, Retry):
                         await emit(event)
                     elif isinstance(event, Reply):
-                        return event.message.text.rpartition("</think>")[2].strip()
+                        return _notes(event.message.text)
         except GatewayError as error:
             if not error.overflow or budget < 500:
                 raise
         budget = min(budget, model.window, len(transcript) // 3) // 2
+
+
+def _notes(reply: str) -> str:
+    notes = reply.rpartition("</think>")[2].strip()
+    if not notes or notes.startswith("<think>"):
+        raise GatewayError("The model wrote no summary, so nothing was compacted. Lower /effort, and try /compact.")
+    return notes
 
 
 def _transcript(messages: Sequence[Message], budget: int) -> str:

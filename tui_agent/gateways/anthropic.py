@@ -1,13 +1,13 @@
 """Anthropic's Messages protocol."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from tui_agent.errors import GatewayError
-from tui_agent.gateways.failures import stream_failure
+from tui_agent.gateways.failures import refusal, stream_failure
 from tui_agent.gateways.http import HttpGateway
 from tui_agent.loop.events import CallDelta, Progress, ReasoningDelta, Reply, TextDelta
 from tui_agent.loop.messages import AssistantMessage, Block, Image, Message, ToolCall, ToolResult, Usage
@@ -114,7 +114,9 @@ class _Reader:
             case "message_start":
                 self._count(event["message"])
             case "content_block_start":
-                self._blocks[event["index"]] = event["content_block"]
+                block = self._blocks[event["index"]] = event["content_block"]
+                if block.get("text"):
+                    yield from self._read_delta(event["index"], {"type": "text_delta", "text": block["text"]})
             case "content_block_delta":
                 yield from self._read_delta(event["index"], event["delta"])
             case "message_delta":
@@ -145,12 +147,12 @@ class _Reader:
             joined = {field: "".join(pieces) for field, pieces in self._pieces[index].items()}
             arguments = joined.pop("partial_json", "")
             if block["type"] == "tool_use":
-                calls.append(ToolCall(block["id"], block["name"], arguments))
+                calls.append(ToolCall(block["id"], block["name"], arguments or json.dumps(block.get("input") or {})))
                 block = _tool_use(calls[-1])
             raw.append({**block, **joined})
         text, reasoning = ("".join(block.get(field, "") for block in raw) for field in ("text", "thinking"))
-        if self._stop == "refusal" and not text:
-            raise GatewayError("The model refused this request. Reword it, or take it back with /undo.")
+        if self._stop == "refusal":
+            raise refusal()
         message = AssistantMessage(text, tuple(calls), reasoning, raw=tuple(raw), usage=self._total())
         if self._stop in ("max_tokens", "model_context_window_exceeded"):
             return Reply(message, "length")

@@ -6,12 +6,15 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import asdict
 
-from tui_agent.gateways.calls import new_call_id, replayable_arguments
-from tui_agent.gateways.failures import stream_failure
+from tui_agent.errors import GatewayError
+from tui_agent.gateways.calls import is_whole, new_call_id, replayable_arguments
+from tui_agent.gateways.failures import refusal, stream_failure
 from tui_agent.gateways.http import DONE, HttpGateway
 from tui_agent.loop.events import CallDelta, Progress, ReasoningDelta, Reply, TextDelta
 from tui_agent.loop.messages import AssistantMessage, Block, Image, Message, ToolCall, ToolResult, Usage
 from tui_agent.loop.protocols import Request
+
+_GAVE_UP = ("error", "abort", "aborted", "insufficient_system_resource")
 
 
 class ChatGateway(HttpGateway):
@@ -103,8 +106,8 @@ class _Reader:
 
     def read(self, event: Block) -> Iterator[Progress]:
         self.ended = event is DONE
-        if event.get("error"):
-            raise stream_failure(event["error"])
+        if event.get("error") or event.get("object") == "error":
+            raise stream_failure(event.get("error") or event)
         if usage := event.get("usage"):
             details = usage.get("prompt_tokens_details") or {}
             counts = usage.get("prompt_tokens"), usage.get("completion_tokens"), details.get("cached_tokens")
@@ -147,12 +150,19 @@ class _Reader:
         """Servers leave out the index or the id, or give every call the same index."""
         index, call_id = piece.get("index"), piece.get("id")
         candidates = [call for call in self._calls if index is None or call.index == index]
+        brings_arguments = bool((piece.get("function") or {}).get("arguments"))
+        if named and brings_arguments and candidates and is_whole("".join(candidates[-1].arguments)):
+            return None
         if call_id and (known := [call for call in candidates if call.id == call_id]):
             return known[-1]
         starts_another = named and (call_id or index is None)
         return candidates[-1] if candidates and not starts_another else None
 
     def reply(self) -> Reply:
+        if self._finish == "content_filter":
+            raise refusal()
+        if self._finish in _GAVE_UP:
+            raise GatewayError(f"The server gave up on the reply ({self._finish}).", retryable=True)
         reasoning = "".join(self._reasoning)
         extras = {key: value or reasoning for key, value in self._extras.items()}
         if call_extras := {call.id: call.extras for call in self._calls if call.extras}:

@@ -10,8 +10,9 @@ from tui_agent.errors import GatewayError
 from tui_agent.text.visible import one_line
 
 _OVERFLOW = re.compile(
-    r"exceed_context_size|context_length_exceeded|prompt is too long|maximum context length"
-    r"|exceeds the (maximum number of tokens|context window)",
+    r"exceed_context_size|context_length_exceeded|(prompt|input) is too long|maximum (context|prompt) length"
+    r"|exceeds? (the )?(maximum number of tokens|context window|context limit)|reduce the length of the messages"
+    r"|(longer|greater) than the (model's )?context length|context length of only",
     re.IGNORECASE,
 )
 _NO_CREDIT = re.compile(r"enforced_spend_limit_reached|insufficient_quota")
@@ -43,6 +44,11 @@ def stream_failure(error: Any) -> GatewayError:
     overflow = bool(_OVERFLOW.search(whole))
     retryable = bool(_PASSING.search(whole)) and not overflow and not _NO_CREDIT.search(whole)
     return GatewayError(f"The server reported an error: {_sentence(error)}", retryable=retryable, overflow=overflow)
+
+
+def refusal() -> GatewayError:
+    """For a reply that the provider stopped on purpose. Like any that was cut, nothing in it may run."""
+    return GatewayError("The provider refused to go on. Reword the request, or take it back with /undo.")
 
 
 def _parse(body: str) -> Any:

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import importlib
 import json
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Iterable, Mapping
@@ -29,6 +30,7 @@ T = TypeVar("T")
 CONNECT_SECONDS = 5
 _LINGER_SECONDS = 0.25
 _LONG_REPLY_SECONDS, _GATHER_SECONDS, _BUFFERED_SECONDS = 0.5, 0.04, 0.001
+_LEADING_THOUGHT = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
 DONE: Block = {"type": "[DONE]"}
 
 
@@ -88,7 +90,8 @@ class HttpGateway(ABC):
         if not reader.ended:
             raise GatewayError("The reply broke off before its end.", retryable=True)
         reply = reader.reply()
-        if not (reply.message.text.strip() or reply.message.calls or reply.finish == "pause"):
+        said = _LEADING_THOUGHT.sub("", reply.message.text).strip()
+        if not (said or reply.message.calls or reply.finish == "pause"):
             if reply.finish != "length":
                 raise GatewayError("The model's reply was empty.", retryable=True)
             # It spent its whole limit on reasoning. That must be counted, and cannot be replayed alone.
@@ -153,7 +156,7 @@ class HttpGateway(ABC):
                 async with contextlib.aclosing(EventSource(response).aiter_sse()) as frames:
                     pacer = _Pacer()
                     while not reader.ended and (frame := await pacer.wait_for(anext(frames, None))):
-                        for event in _read(reader, frame.data) if frame.data else ():
+                        for event in _read(reader, frame.data.strip()) if frame.event != "ping" else ():
                             yield event
                     # Reading on to the end lets the connection be used again, but some servers never close.
                     async with asyncio.timeout(_LINGER_SECONDS):
@@ -208,6 +211,6 @@ async def _check(response: httpx.Response) -> None:
 
 def _read(reader: ReplyReader, data: str) -> list[Progress]:
     try:
-        return list(reader.read(DONE if data == "[DONE]" else json.loads(data)))
+        return list(reader.read(DONE if data == "[DONE]" else json.loads(data))) if data else []
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise GatewayError(f"The server sent an event that makes no sense ({error!r}).", retryable=True) from error

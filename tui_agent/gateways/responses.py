@@ -7,10 +7,19 @@ from typing import Any
 from msgspec.structs import asdict
 
 from tui_agent.gateways.calls import new_call_id, replayable_arguments
-from tui_agent.gateways.failures import stream_failure
+from tui_agent.gateways.failures import refusal, stream_failure
 from tui_agent.gateways.http import HttpGateway
 from tui_agent.loop.events import CallDelta, Progress, ReasoningDelta, Reply, TextDelta
-from tui_agent.loop.messages import AssistantMessage, Block, Image, Message, ToolCall, ToolResult, Usage
+from tui_agent.loop.messages import (
+    BETWEEN_MESSAGES,
+    AssistantMessage,
+    Block,
+    Image,
+    Message,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
 from tui_agent.loop.protocols import Request
 
 
@@ -83,6 +92,7 @@ class _Reader:
         self._response: Block = {}
         self._incomplete = False
         self._text: list[str] = []
+        self._in_message = False
         self._reasoning: list[str] = []
         self._open_calls: list[Block] = []
         self._items: list[Block] = []
@@ -90,8 +100,7 @@ class _Reader:
     def read(self, event: Block) -> Iterator[Progress]:
         match event.get("type"):
             case "response.output_text.delta" | "response.refusal.delta":
-                self._text.append(event["delta"])
-                yield TextDelta(event["delta"])
+                yield from self._say(event["delta"])
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 self._reasoning.append(event["delta"])
                 yield ReasoningDelta(event["delta"])
@@ -106,18 +115,36 @@ class _Reader:
                 call = next(named, self._open_calls[-1])
                 yield CallDelta(call.get("call_id", ""), call.get("name", ""), event["delta"])
             case "response.output_item.done":
-                self._items.append(event["item"])
+                yield from self._finish_item(event["item"])
             case "response.completed" | "response.incomplete":
                 self.ended, self._response = True, event["response"]
                 self._incomplete = event["type"] == "response.incomplete"
+                for item in () if self._items else self._response.get("output") or ():
+                    yield from self._finish_item(item)
             case "response.failed":
                 raise stream_failure(event["response"].get("error"))
             case "error":
                 raise stream_failure(event)
 
+    def _say(self, text: str) -> Iterator[TextDelta]:
+        if text:
+            self._text.append(BETWEEN_MESSAGES + text if self._text and not self._in_message else text)
+            self._in_message = True
+            yield TextDelta(self._text[-1])
+
+    def _finish_item(self, item: Block) -> Iterator[TextDelta]:
+        self._items.append(item)
+        if item.get("type") == "message":
+            whole = "".join(part.get("text") or "" for part in item.get("content") or ())
+            if not self._in_message and whole not in "".join(self._text):  # some servers send no deltas
+                yield from self._say(whole)
+            self._in_message = False
+
     def reply(self) -> Reply:
+        if (self._response.get("incomplete_details") or {}).get("reason") == "content_filter":
+            raise refusal()
         calls, raw = [], []
-        for item in self._items or self._response.get("output") or ():
+        for item in self._items:
             if item.get("type") == "function_call":
                 call_id = item.get("call_id") or new_call_id()
                 calls.append(ToolCall(call_id, item.get("name") or "", item.get("arguments") or ""))

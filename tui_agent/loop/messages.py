@@ -10,6 +10,7 @@ from msgspec.structs import astuple, replace
 from tui_agent.errors import ToolError
 
 Block = dict[str, Any]
+BETWEEN_MESSAGES = "\n\n"  # in the text of a reply that the provider sent as several messages
 
 
 class Usage(Struct, frozen=True):
@@ -98,6 +99,7 @@ def _cut_blocks(blocks: tuple[Block, ...], room: int) -> tuple[list[Block], int]
         elif block.get("type") == "message":
             parts, room = _cut_blocks(tuple(block.get("content") or ()), room)
             kept += [{**block, "content": parts}] if parts else []
+            room = max(room - len(BETWEEN_MESSAGES), 0) if parts else room
         else:
             kept.append(block)
     return kept, room
