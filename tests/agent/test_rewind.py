@@ -4,7 +4,8 @@ import threading
 import pytest
 
 from tests.support.agents import driving
-from tests.support.helpers import commit_all, git, runs, write
+from tests.support.helpers import commit_all, git, runs, until, write
+from tui_agent import AssistantMessage
 from tui_agent.agent import rewind
 from tui_agent.agent.entries import Redo, Undo
 from tui_agent.errors import AgentError
@@ -112,6 +113,21 @@ async def test_a_stale_plan_is_refused_and_a_crashed_turn_always_asks(workspace,
         await step(driver, Undo())
         await step(driver, Redo())
     assert (workspace / "a").exists()
+
+
+async def test_redo_outlasts_a_turn_that_the_user_did_not_start(workspace):
+    build = runs("until [ -e ../go ]; do sleep 0.01; done", yield_time_ms=0, notify=True)
+    thought = AssistantMessage("two", raw=({"type": "thinking", "signature": "over the old history"},))
+    async with driving(workspace, build, "one", runs("echo 2 > two"), thought, "built") as driver:
+        await driver.say()
+        await driver.say()
+        await step(driver, Undo())
+        (workspace.parent / "go").touch()
+        await until(lambda: len(driver.requests) == 5)
+        await driver.end()
+        await step(driver, Redo())
+        last = driver.agent.journal.context[-1]
+    assert ((workspace / "two").read_text(), last.text, last.raw) == ("2\n", "two", ())
 
 
 async def test_diffs_of_the_turn_and_the_conversation_and_reverting_one_file(workspace):

@@ -58,3 +58,9 @@ Entry = Message | Setup | TurnStart | Snapshot | ScriptRecord | Compaction | Und
 def rebuilt(messages: Sequence[Message]) -> list[Message]:
     """Messages whose beginning has changed: their thinking and their token counts no longer hold."""
     return [replace(m.without_thinking(), usage=Usage()) if isinstance(m, AssistantMessage) else m for m in messages]
+
+
+def transplanted(turn: Sequence[Entry]) -> list[Entry]:
+    """An undone turn, fit to be redone after a history that has moved on without it."""
+    kept = (entry for entry in turn if not isinstance(entry, Compaction))
+    return [rebuilt([entry])[0] if isinstance(entry, AssistantMessage) else entry for entry in kept]

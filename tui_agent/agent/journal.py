@@ -10,7 +10,7 @@ from typing import Self
 import msgspec
 
 from tui_agent.agent.archive import Archive
-from tui_agent.agent.entries import Compaction, Entry, Redo, ScriptRecord, Setup, TurnStart, Undo, rebuilt
+from tui_agent.agent.entries import Compaction, Entry, Redo, ScriptRecord, Setup, TurnStart, Undo, rebuilt, transplanted
 from tui_agent.agent.model import Spent
 from tui_agent.errors import StoreError
 from tui_agent.loop.messages import AssistantMessage, Message, ToolCall, ToolResult, Usage, UserMessage
@@ -98,8 +98,10 @@ class Journal:
             case Redo():
                 self._replay(self.entries + self.undone.pop())
             case _:
-                if isinstance(entry, TurnStart | Compaction):
+                if isinstance(entry, UserMessage) and entry.kind == "request":
                     self.undone.clear()
+                elif isinstance(entry, TurnStart | Compaction):
+                    self.undone[:] = map(transplanted, self.undone)
                 self._extend(entry)
 
     def _extend(self, entry: Entry) -> None:
