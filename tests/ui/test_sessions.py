@@ -81,6 +81,39 @@ async def test_a_password_rings_names_the_key_and_is_stored_nowhere(workspace, h
         assert not any(b"hunter2" in path.read_bytes() for path in home.rglob("*") if path.is_file())
 
 
+async def test_the_hint_for_a_password_never_leads_to_another_session(workspace):
+    async with using(workspace, runs("cat"), "one", runs("read -rsp 'Password: ' p", yield_time_ms=LONG)) as user:
+        await user.ask()
+        await user.press("ctrl+t", "ctrl+t")
+        await user.send("go on")
+        await user.sees("Session 2 wants a password: Ctrl-N to select it, then Ctrl-T")
+        await user.press("ctrl+n")
+        await user.sees("Session 2 wants a password: Ctrl-T")
+
+
+async def test_a_password_whose_prompt_gave_up_does_not_become_a_message(workspace):
+    async with using(workspace, runs("read -rsp 'Password: ' p", yield_time_ms=LONG), "it ended") as user:
+        await user.send("go")
+        await user.sees("wants a password")
+        await user.press("ctrl+t", *"hun")
+        await user.sessions[1].kill()
+        await user.sees("Keys go nowhere until Enter", "it ended")
+        await user.press(*"ter2", "enter")
+        await until(lambda: user.place.composer.has_focus)
+        assert (user.draft, user.place.composer.sent) == ("", ["go"])
+
+
+async def test_a_sessions_notify_does_not_wake_a_new_conversation(workspace):
+    async with using(workspace, runs("cat", notify=True), "waiting") as user:
+        await user.ask()
+        old = user.agent
+        await user.send("/new")
+        await until(lambda: user.agent is not old)
+        await user.sessions[1].kill()
+        await user.agent.idle()
+    assert len(user.gateway.requests) == 2
+
+
 async def test_colours_wide_characters_and_scrollback(workspace):
     async with using(
         workspace, runs(r"seq 5000; printf '\033[1;31m漢字\033[0m|\n\033[44m\033[K\033[0m\n'; cat"), "ok"

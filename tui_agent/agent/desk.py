@@ -24,6 +24,8 @@ class Desk:
         else:
             journal = Journal(self.archive, self.bench.workspace)
         await self.agent.aclose()
+        for session in self.bench.sessions.sessions.values():
+            session.notify = False  # the conversation that asked for it is closed
         await asyncio.to_thread(self.bench.read_project)
         self.agent = Agent(self.bench, journal, self.agent.model)
 

@@ -12,6 +12,7 @@ from tui_agent.terminal.session import Session
 from tui_agent.text.visible import duration, one_line
 from tui_agent.ui.actions import key_label
 from tui_agent.ui.palette import BOLD, PLAIN, Palette
+from tui_agent.ui.panes.sessions import SessionsPane
 from tui_agent.ui.view.lines import Line, Span, fit, row, safe, width_of
 
 _FLASH_SECONDS = 4
@@ -21,9 +22,9 @@ _QUEUE_ROWS = 3
 class Status:
     """Follows the agent's events, and words the state."""
 
-    def __init__(self, keys: Mapping[str, str]) -> None:
+    def __init__(self, keys: Mapping[str, str], sessions: SessionsPane) -> None:
         self.branch = ""
-        self._keys = keys
+        self._keys, self._sessions = keys, sessions
         self._doing = "Waiting for the model"
         self._since = self._turn_began = time.monotonic()
         self._retry_at = self._flash_until = 0.0
@@ -58,7 +59,10 @@ class Status:
 
     def needs_user(self, agent: Agent) -> str:
         if asking := next((s for s in agent.bench.sessions.live if s.state == "password" and not s.user_typing), None):
-            return f"Session {asking.id} wants a password: {self.key('type')} to type it"
+            first = "" if asking is self._sessions.selected else f"{self.key('next')} to select it, then "
+            return f"Session {asking.id} wants a password: {first}{self.key('type')} to type it"
+        if (ended := self._sessions.typing_in) and not ended.live:
+            return f"Session {ended.id} ended at its password prompt. Keys go nowhere until Enter"
         return "Waiting for your approval" if agent.bench.gate.pending else ""
 
     def rule(self, agent: Agent, width: int, palette: Palette) -> list[Line]:
@@ -73,14 +77,12 @@ class Status:
         hint = [("queued · Up takes it back ", palette.muted)]
         return [row([(" ↳ ", palette.accent), (one_line(text), PLAIN)], hint, width) for text in queued[-_QUEUE_ROWS:]]
 
-    def footer(
-        self, agent: Agent, session: Session | None, pane_keys: Sequence[tuple[str, str]], width: int, palette: Palette
-    ) -> list[Line]:
+    def footer(self, agent: Agent, pane_keys: Sequence[tuple[str, str]], width: int, palette: Palette) -> list[Line]:
         """What matters least gives way first: the place, then the help."""
         meter = safe(_meter(agent, width, palette))
         hints = [
             span
-            for key, words in pane_keys or self._hints(session, width)
+            for key, words in pane_keys or self._hints(self._sessions.selected, width)
             for span in ((key, PLAIN), (f" {words}   ", palette.muted))
         ]
         folder = str(agent.bench.workspace)

@@ -36,20 +36,16 @@ class Workplace:
         self.keys = keymap(bench.config.keys)
         self.styling = Styling(app, bench.config.theme)
         self.look = look = self.styling.look
-        self.status = status = Status(self.keys)
         self.terminal = TerminalControl(app)
         self.panes = Panes(look, bench.sessions)
+        self.status = status = Status(self.keys, self.panes.sessions)
         self.approvals = approvals.ApprovalPanel(look, bench.gate, self._pause_needed, self.focus_composer)
         self.completions = Completions(look, bench.workspace, self.slash_commands)
         self.composer = Composer(self.completions, lambda: desk.agent.take_back())
         self._queue = Listing(look, lambda width: status.queue(desk.agent.queued, width, look.palette))
         self._rule = Listing(look, lambda width: status.rule(desk.agent, width, look.palette), "rule")
         self._footer = Listing(
-            look,
-            lambda width: status.footer(
-                desk.agent, self.panes.sessions.selected, self._pane_keys(), width, look.palette
-            ),
-            "footer",
+            look, lambda width: status.footer(desk.agent, self._pane_keys(), width, look.palette), "footer"
         )
         self._transcript = self.panes.conversation.transcript
         self._warned_of = ""
