@@ -10,7 +10,7 @@ from tui_agent.agent.tools.describe import describe_call
 from tui_agent.loop.messages import ToolCall, ToolResult
 from tui_agent.scripting.script import Script
 from tui_agent.terminal.session import Session
-from tui_agent.text.visible import duration, plural
+from tui_agent.text.visible import duration, one_line, plural
 from tui_agent.ui.palette import BOLD, PLAIN, Palette
 from tui_agent.ui.view.block import Block
 from tui_agent.ui.view.code import GrowingCode, diff_lines
@@ -36,6 +36,15 @@ def _ends(text: str, count: int) -> str:
         return text
     head = count // 4
     return "\n".join([*lines[:head], f"… {plural(len(lines) - count, 'more line')}", *lines[head - count :]])
+
+
+def _gist(script: Script) -> str:
+    """What it is doing, or else the files that it changed, or else what it did."""
+    if script.changes:
+        return ", ".join(diff.path.rpartition("/")[2] for diff in script.changes[:12])
+    running = [operation for operation in script.operations if operation.state == "running"]
+    listed = (running or script.operations)[:12]
+    return one_line(", ".join(f"{each.kind} {each.target}" for each in listed if not each.folded))
 
 
 class UserBlock(Block):
@@ -134,7 +143,7 @@ class CallBlock(Block):
     def render(self, width: int, palette: Palette) -> Sequence[Line]:
         verb, target = describe_call(self.call)
         if self.script:
-            verb, target = f"Script {self.script.number}", ""
+            verb, target = f"Script {self.script.number}", _gist(self.script)
         left = [palette.mark(self._mood()), ("You ran" if self.by_user else verb, BOLD), (f" {target}", PLAIN)]
         lines = [row(left, [(self._summary(), palette.muted)], width)]
         if self.unfolded:
