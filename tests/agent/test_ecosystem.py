@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from tests.support.agents import driving
-from tests.support.helpers import ROOT, commit_all, processes_in, runs, until, write
+from tests.support.helpers import ROOT, commit_all, does, processes_in, runs, until, write
 from tui_agent import AssistantMessage, Usage
 from tui_agent.agent.config import LimitsConfig, McpConfig
 
@@ -129,6 +129,20 @@ async def test_subagents_run_side_by_side_with_a_fresh_context_and_count_in_the_
         end = await d.say("the parent's task")
     assert (d.scripts[0].output, end.usage, len(d.bench.sessions.sessions)) == ("['A', 'B']\n", Usage(200, 2), 2)
     assert d.scripts[0].operations[0].progress[0].startswith("Run touch ")
+
+
+async def test_a_subagents_edits_are_the_scripts_and_its_windows_are_its_own(workspace):
+    waits = runs("echo up; until [ -e go ]; do sleep 0.01; done", yield_time_ms=60_000)
+    edits = does("write_file", path="a", content="1\n"), "<eval>open('b', 'w').write('2')</eval>"
+    replies = "<eval>agent('work')</eval>", runs("true", notify=True), waits, *edits, "report", "done"
+    async with driving(workspace, *replies) as driver:
+        driver.agent.submit("go")
+        await until(lambda: any(session.output.total for session in driver.bench.sessions.live))
+        driver.agent.submit("for the parent")
+        (workspace / "go").touch()
+        await driver.end()
+    assert "cannot be woken" in driver.sent(2) and "exited with code 0" in driver.sent(3)
+    assert [(change.action, change.path) for change in driver.scripts[0].changes] == [("added", "a"), ("added", "b")]
 
 
 async def test_a_subagent_is_under_the_same_policy_and_stops_with_the_turn(workspace):

@@ -183,3 +183,13 @@ async def test_an_interrupt_withdraws_an_approval(workspace):
         d.agent.interrupt()
         assert (await turn).reason == "interrupted"
     assert (d.bench.gate.pending, d.scripts[0].state, os.listdir(workspace)) == ([], "cancelled", [])
+
+
+async def test_a_patch_is_taken_in_the_shapes_that_models_know_from_elsewhere(workspace):
+    def adds(name):
+        return f"*** Begin Patch\n*** Add File: {name}\n+x\n*** End Patch"
+
+    as_command = runs(f"apply_patch <<'EOF'\n{adds('a')}\nEOF", workdir=str(workspace), escalate="none")
+    async with driving(workspace, as_command, does("apply_patch", input=adds("b")), "done") as driver:
+        await driver.say()
+    assert driver.results == ["Added a (+1 −0)", "Added b (+1 −0)"]

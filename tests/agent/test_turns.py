@@ -6,6 +6,7 @@ from tests.support.agents import driving
 from tests.support.helpers import PNG, call, does, runs, until, write
 from tui_agent import AssistantMessage
 from tui_agent.errors import AgentError
+from tui_agent.terminal import window
 
 LONG = 60_000
 WAIT_FOR_GO = "until [ -e go ]; do sleep 0.01; done; echo built"
@@ -39,6 +40,38 @@ async def test_a_message_ends_the_window_and_is_delivered_at_the_next_step(works
         assert driver.bench.sessions.live
     assert end.steps == 2 and "the user sent a message" in driver.results[0]
     assert driver.requests[1].messages[-1].text == "also this"
+
+
+async def test_calls_after_one_that_a_message_cut_short_do_not_run(workspace):
+    write(workspace, {"a": "kept"})
+    copy = call("exec_command", cmd=f"echo up; {WAIT_FOR_GO}; cp a b", yield_time_ms=LONG)
+    both = AssistantMessage(calls=(copy, call("exec_command", cmd="rm a")))
+    async with driving(workspace, both, runs("cat a"), "heard") as driver:
+        driver.agent.submit("first")
+        await printed(driver, 1)
+        await driver.say("also this")
+    assert driver.results[1].startswith("Not run: the user sent a message") and driver.results[2].endswith("kept")
+
+
+async def test_a_message_from_before_a_window_does_not_wait_it_out(workspace, monkeypatch):
+    def reply(_):
+        driver.agent.submit("sent while the model wrote")
+        return runs("sleep 600", yield_time_ms=3_600_000)
+
+    monkeypatch.setattr(window, "_EARLIER_MESSAGE_SECONDS", 0)
+    async with driving(workspace, reply, "heard") as driver:
+        assert (await driver.say()).text == "heard"
+    assert driver.requests[1].messages[-1].text == "sent while the model wrote"
+
+
+async def test_an_interrupted_write_says_that_its_input_went_in(workspace):
+    typing = does("write_stdin", session_id=1, chars="typed\n", wait_for="never", yield_time_ms=LONG)
+    async with driving(workspace, runs("cat", yield_time_ms=0), typing) as driver:
+        driver.agent.submit("go")
+        await printed(driver, 1)
+        driver.agent.interrupt()
+        await driver.end()
+    assert "session ID 1" in driver.results[1] and "any input had been sent" in driver.results[1]
 
 
 async def test_a_message_does_not_end_a_scripts_window(workspace):

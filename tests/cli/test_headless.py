@@ -137,6 +137,15 @@ def test_run_waits_for_a_session_that_asked_to_notify(command, server, workspace
     assert len(server.requests) == 3
 
 
+def test_a_notify_session_that_asks_a_question_wakes_the_model_and_the_last_event_covers_the_run(command, server):
+    asks = shell("read -p 'Overwrite? ' a", yield_time_ms=0, notify=True)
+    server.replies = [shell("true", escalate="full"), asks, "waiting", "I cannot answer"]
+    need_sandbox()
+    end = json.loads(run(*command, "--mode", "auto", "--json", "go").stdout.splitlines()[-1])
+    assert (end["text"], end["steps"], len(end["denied"])) == ("I cannot answer", 4, 1)
+    assert "Session 1 waits for input" in server.requests[-1].text
+
+
 @pytest.mark.parametrize("mode", ["full", "auto"])
 @pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_nothing_survives(command, server, workspace, home, mode, ending):

@@ -23,7 +23,7 @@ class Agent:
         self._turns = Turns(bench, journal, model, self.events.emit)
         self.rewind, self.toolbox = self._turns.rewind, self._turns.toolbox
         self._work: asyncio.Task[None] | None = None
-        self._only_compacting = self._rewinding = False
+        self._only_compacting = self._rewinding = self._has_urgent_news = False
         self._stop_metering = model.spent.subscribe(journal.note)
         self._subscriptions = [
             bench.sessions.changed.subscribe(lambda session: self._wake() if session.notify else None),
@@ -51,7 +51,7 @@ class Agent:
             )
         self._turns.queued.append(text)
         self._turns.piped = piped
-        self.bench.sessions.end_windows("the user sent a message")
+        self._turns.steering.end_windows()
         self._wake()
         self.changed.emit(None)
 
@@ -67,9 +67,12 @@ class Agent:
             if self._only_compacting:
                 self._work.cancel()
 
-    def tell(self, text: str) -> None:
-        """News for the model's next request."""
+    def tell(self, text: str, at_once: bool = False) -> None:
+        """News for the model's next request, which `at_once` starts."""
         self._turns.news.append(text)
+        if at_once and not self.busy:
+            self._has_urgent_news = True
+            self._wake()
 
     def compact(self, focus: str = "") -> None:
         """At once if idle; else before the next step."""
@@ -115,7 +118,7 @@ class Agent:
     def _needs_turn(self) -> bool:
         """A session that asked to notify starts a turn when it exits, unless this agent is closing."""
         woken = self._subscriptions and any(session.notify for session in self.bench.sessions.unreported_exits())
-        return bool(self.queued or woken)
+        return bool(self.queued or woken or self._has_urgent_news)
 
     def _wake(self) -> None:
         if self._work is None and not self._rewinding and (self._needs_turn() or self._turns.compact_focus is not None):
@@ -137,6 +140,7 @@ class Agent:
 
     async def _turn(self) -> None:
         if self._needs_turn():
+            self._has_urgent_news = False
             self.events.emit(await self._turns.run())
 
     async def _compact(self) -> None:

@@ -22,8 +22,8 @@ tests before you say that it is done, and say what you did not check. Answer bri
 Text in <news> comes from the app, not the user.
 
 Commands run in real terminals that the user sees and can type in, passwords included. One that outlives its window \
-stays on as a session. Give a server a session of its own (no `&`) and use wait_for. For a long job set notify and \
-end your turn: its exit wakes you."""
+stays on as a session. Give a server a session of its own (no `&`) and use wait_for."""
+_NOTIFY = " For a long job set notify and end your turn: its exit wakes you."
 
 _SCRIPTS = """\
 A Python script beats a command when it saves round trips: many reads or edits, or output to filter. It has the \
@@ -76,7 +76,7 @@ def system_prompt(bench: Workbench, subagent: bool = False) -> str:
     )
     sections = [
         f"{role}\n{_surroundings(bench.workspace)}\n{describe_mode(bench.gate.situation)}",
-        _WORK,
+        _WORK if subagent else _WORK + _NOTIFY,
         f"{_SCRIPTS}{'' if subagent else _SUBAGENTS}.\n{_BY_TAG if bench.config.scripts == 'tag' else _BY_TOOL}",
     ]
     if bench.mcp.names:

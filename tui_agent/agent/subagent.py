@@ -1,7 +1,6 @@
 """A subagent: another loop with a fresh context, under the same policy."""
 
 import asyncio
-from collections.abc import Callable
 
 from tui_agent.agent import compaction
 from tui_agent.agent.model import Model
@@ -14,6 +13,7 @@ from tui_agent.errors import ToolError
 from tui_agent.loop.events import CallStart, Event, StepStart
 from tui_agent.loop.generation import TextGenerationLoop
 from tui_agent.loop.messages import Message, UserMessage
+from tui_agent.scripting.run import Run
 from tui_agent.scripting.script import Operation
 from tui_agent.scripting.tags import TagGateway
 from tui_agent.text.visible import plural
@@ -21,19 +21,19 @@ from tui_agent.text.visible import plural
 _SHOWN_STEPS = 5
 
 
-async def run_subagent(
-    bench: Workbench, model: Model, prompt: str, operation: Operation, changed: Callable[[], None]
-) -> str:
+async def run_subagent(bench: Workbench, model: Model, prompt: str, run: Run, operation: Operation) -> str:
+    """Its progress shows under `operation`, and its edits among the changes of the script that started it."""
     toolbox = Toolbox(bench, lambda: model.window)
+    toolbox.files.changed.subscribe(lambda change: run.note_change(change.path, change.before, change.after))
 
     async def follow(event: Event) -> None:
         toolbox.follow(event)
         if isinstance(event, StepStart):
             operation.detail = plural(event.step, "step")
-            changed()
+            run.changed()
         elif isinstance(event, CallStart):
             operation.progress = [*operation.progress[1 - _SHOWN_STEPS :], " ".join(describe_call(event.call))]
-            changed()
+            run.changed()
 
     async def make_room(messages: list[Message], overflowed: bool) -> None:
         if overflowed or await compaction.is_nearly_full(messages, model):

@@ -21,8 +21,10 @@ from tui_agent.errors import AgentError
 from tui_agent.loop.events import CallStart, Compacting, Event, MessageAdded, Notice, StepStart, TurnEnd
 from tui_agent.loop.generation import TextGenerationLoop
 from tui_agent.loop.messages import Message, ToolResult, UserMessage, news
+from tui_agent.scripting.run import Run
 from tui_agent.scripting.script import Operation, Script
 from tui_agent.scripting.tags import TagGateway
+from tui_agent.terminal.window import Steering
 
 RESUMED = (
     "This conversation was resumed. Its earlier sessions and script variables are gone, but for any listed as live."
@@ -41,7 +43,8 @@ class Turns:
         self.told_mode = ""
         self.stopping = False
         self.rewind = Rewind(bench, journal, emit)
-        self.toolbox = Toolbox(bench, lambda: self.model.window, self.rewind.ready, self._run_subagent)
+        self.steering = Steering(lambda: bool(self.queued))
+        self.toolbox = Toolbox(bench, lambda: self.model.window, self.rewind.ready, self._run_subagent, self.steering)
         self.toolbox.scripts.scripts = journal.scripts()
         self.toolbox.scripts.changed.subscribe(self._store_script)
         self._bench, self._journal, self._emit = bench, journal, emit
@@ -119,6 +122,7 @@ class Turns:
         return self._loop[2]
 
     async def _before_step(self, messages: list[Message], overflowed: bool) -> None:
+        self.steering.has_cut = False
         await self._deliver()
         if overflowed or await compaction.is_nearly_full(messages, self.model):
             await self.compact()
@@ -177,5 +181,5 @@ class Turns:
         if script.finished:
             self._journal.note(ScriptRecord(script))
 
-    async def _run_subagent(self, prompt: str, operation: Operation, changed: Callable[[], None]) -> str:
-        return await run_subagent(self._bench, self.model, prompt, operation, changed)
+    async def _run_subagent(self, prompt: str, run: Run, operation: Operation) -> str:
+        return await run_subagent(self._bench, self.model, prompt, run, operation)

@@ -42,7 +42,7 @@ async def _run(start: Start, prompt: str, attached: str, printer: Printer) -> in
 
 
 async def _until_done(agent: Agent, printer: Printer) -> TurnEnd:
-    """A session that asked to notify keeps the run alive, and its exit starts another turn."""
+    """A session that asked to notify keeps the run alive, and its exit or its question starts another turn."""
     stopped, woken = asyncio.Event(), asyncio.Event()
 
     def stop() -> None:
@@ -64,5 +64,9 @@ async def _until_done(agent: Agent, printer: Printer) -> TurnEnd:
             return replace(end, reason="interrupted")
         printer.show(Notice(f"Waiting for session {waiting[0].id} to exit."))
         while not (agent.busy or stopped.is_set()) and any(session.live for session in waiting):
-            woken.clear()
-            await woken.wait()
+            if asking := next((session for session in waiting if session.is_asking), None):
+                asking.notify = False
+                agent.tell(f"Session {asking.id} waits for input, and will not wake you again. Poll it.", at_once=True)
+            else:
+                woken.clear()
+                await woken.wait()

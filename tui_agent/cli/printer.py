@@ -44,6 +44,12 @@ def _message(message: Message) -> dict[str, Any]:
     return {"type": "input", "kind": message.kind, "text": message.text}
 
 
+def _added_up(earlier: TurnEnd, end: TurnEnd) -> TurnEnd:
+    """So that a program which reads only the last line misses no denial and no cost."""
+    steps, usage = earlier.steps + end.steps, earlier.usage + end.usage
+    return msgspec.structs.replace(end, steps=steps, usage=usage, denied=earlier.denied + end.denied)
+
+
 class Printer:
     def __init__(self, json_events: bool) -> None:
         self.last_turn: TurnEnd | None = None
@@ -57,7 +63,7 @@ class Printer:
             self._print(self._held)
             self._held = None
         if isinstance(event, TurnEnd):
-            self.last_turn = self._held = event
+            self.last_turn = self._held = _added_up(self.last_turn, event) if self.last_turn else event
         elif not isinstance(event, CallDelta):
             self._print(event)
 

@@ -17,7 +17,7 @@ from tui_agent.observable import Signal
 from tui_agent.terminal.keeper import Keeper
 from tui_agent.terminal.result import ExecResult, collect
 from tui_agent.terminal.session import Origin, Session
-from tui_agent.terminal.window import Window, poll_seconds
+from tui_agent.terminal.window import Steering, Window, poll_seconds
 from tui_agent.text import tokens
 from tui_agent.text.visible import one_line
 
@@ -59,7 +59,6 @@ class SessionManager:
         self._keeper = Keeper()
         self._ids = itertools.count(1)
         self._starting = 0
-        self._steerable: set[Window] = set()
 
     async def __aenter__(self) -> Self:
         return self
@@ -90,14 +89,14 @@ class SessionManager:
         wait_for: str | None = None,
         notify: bool = False,
         _launch: Launch | None = None,
-        _scripted: bool = False,
+        _steering: Steering | None = None,
     ) -> ExecResult:
         began = time.monotonic()
         window = Window(yield_time_ms / 1000, wait_for, poll=False, user_present=self.user_present)
         session = await self.start(cmd, [shell, "-lc" if login else "-c", cmd], workdir, _launch or Launch())
         session.notify = notify
         self.reset_polls()
-        return await self._watch(session, window, began, max_output_tokens, _scripted)
+        return await self._watch(session, window, began, max_output_tokens, _steering)
 
     async def write_stdin(
         self,
@@ -107,6 +106,7 @@ class SessionManager:
         yield_time_ms: int = 250,
         max_output_tokens: int = 10_000,
         wait_for: str | None = None,
+        _steering: Steering | None = None,
         _scripted: bool = False,
     ) -> ExecResult:
         began, session, seconds = time.monotonic(), self.find(session_id), yield_time_ms / 1000
@@ -119,7 +119,7 @@ class SessionManager:
             seconds = poll_seconds(session, seconds)
         window = Window(seconds, wait_for, poll=not chars, user_present=self.user_present)
         window.typed = chars
-        return await self._watch(session, window, began, max_output_tokens, _scripted, data)
+        return await self._watch(session, window, began, max_output_tokens, _steering, data)
 
     async def kill_session(self, session_id: int, *, max_output_tokens: int = 10_000) -> ExecResult:
         began, session = time.monotonic(), self.find(session_id)
@@ -167,23 +167,17 @@ class SessionManager:
     def unreported_exits(self) -> list[Session]:
         return [s for s in self.sessions.values() if not (s.live or s.exit_reported or s.calls)]
 
-    def end_windows(self, note: str) -> None:
-        """Ends the waits of the model's own calls. Those of scripts go on."""
-        for window in self._steerable:
-            window.end(note)
-
     def reset_polls(self) -> None:
         for session in self.live:
             session.poll_windows = []
 
     async def _watch(
-        self, session: Session, window: Window, began: float, budget: int, scripted: bool, data: bytes = b""
+        self, session: Session, window: Window, began: float, budget: int, steering: Steering | None, data: bytes = b""
     ) -> ExecResult:
         with session.attended(), contextlib.ExitStack() as stack:
             stack.callback(session.printed.subscribe(_tokenizer_loader(session)))
-            if not scripted:
-                self._steerable.add(window)
-                stack.callback(self._steerable.discard, window)
+            if steering:
+                stack.enter_context(steering.over(window))
             if data and await window.wait_for_user(session) and session.live:
                 session.send(data)
             elif data:

@@ -72,6 +72,13 @@ class Session:
         return (self._ended or time.monotonic()) - self._started
 
     @property
+    def is_asking(self) -> bool:
+        """Surer than `waiting`, which a quiet build that also listens for keys may be."""
+        if self.state != "waiting":
+            return self.state == "password"
+        return self._at_prompt or self._pty.wait_state() is Wait.TERMINAL_ONLY
+
+    @property
     def unsent_size(self) -> int:
         return self._pty.unsent_size
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tui_agent.errors import ToolError
@@ -10,6 +11,7 @@ from tui_agent.terminal.session import Session
 
 LONGEST_SECONDS = 3600.0
 _LONGEST_BACKOFF = 60.0
+_EARLIER_MESSAGE_SECONDS = 5.0
 _MATCH_OVERLAP = 4096
 _MATCH_SECONDS = 0.1
 
@@ -35,7 +37,7 @@ class Window:
         self._woken = asyncio.Event()
 
     def end(self, note: str) -> None:
-        self.notes.append(note)
+        self.notes += [] if self._ended else [note]
         self._ended = True
         self._woken.set()
 
@@ -92,6 +94,31 @@ class Window:
             self.end("wait_for takes too long to match; use a simpler expression")
         if self._matched:
             self._woken.set()
+
+
+class Steering:
+    """Ends one agent's windows when the user has a message for it. `has_cut` stays set until it is cleared."""
+
+    def __init__(self, message_waits: Callable[[], bool]) -> None:
+        self.has_cut = False
+        self._message_waits = message_waits
+        self._windows: set[Window] = set()
+
+    def end_windows(self) -> None:
+        for window in self._windows if self._message_waits() else ():
+            window.end("the user sent a message")
+            self.has_cut = True
+
+    @contextlib.contextmanager
+    def over(self, window: Window) -> Iterator[None]:
+        """A message from before the window began lets a quick command finish, and waits for no slow one."""
+        self._windows.add(window)
+        timer = asyncio.get_running_loop().call_later(_EARLIER_MESSAGE_SECONDS, self.end_windows)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            self._windows.discard(window)
 
 
 def _without_echo(text: str, typed: str) -> str:

@@ -17,22 +17,26 @@ from tui_agent.safety.boundary import real, within
 from tui_agent.terminal.manager import Launch
 from tui_agent.terminal.result import ExecResult, collect
 from tui_agent.terminal.session import Origin, Session
+from tui_agent.terminal.window import Steering
 
 _RENEWED = "a new sandbox protects the new repository, with a new loopback: restart any server that you need to reach"
 _LONGEST_COMMAND = 130_000  # the kernel's limit for one argument is 131,072 bytes
 
 
 class CommandTools:
-    """`budget` gives the most tokens that a result may have."""
+    """`budget` gives the most tokens that a result may have. A subagent has no `steering`."""
 
-    def __init__(self, bench: Workbench, budget: Callable[[], int]) -> None:
+    def __init__(self, bench: Workbench, budget: Callable[[], int], steering: Steering | None) -> None:
         self.started: list[Session] = []  # in this step
         self._bench = bench
         self._budget = budget
+        self._steering = steering
 
     async def exec_command(
         self, arguments: ExecCommand, on_start: Callable[[Session], object], scripted: bool = False
     ) -> ExecResult:
+        if arguments.notify and not self._steering:
+            raise ToolError("A subagent cannot be woken, so leave notify out. Give a long yield_time_ms instead.")
         launch, mine = await self._permitted_launch(arguments), list[Session]()
 
         def note_start(session: Session) -> None:
@@ -51,12 +55,14 @@ class CommandTools:
                 wait_for=arguments.wait_for,
                 notify=arguments.notify,
                 _launch=replace(launch, on_start=note_start),
-                _scripted=scripted,
+                _steering=None if scripted else self._steering,
             )
         except asyncio.CancelledError:
             if scripted or not mine:
                 raise
-            return await self._interrupted(mine[0], arguments.max_output_tokens)
+            self.interrupt(mine)
+            await mine[0].wait_for_exit(0.3)
+            return await self._interrupted(mine[0], arguments.max_output_tokens, "the command got Ctrl-C")
         return self._explained(result, mine[0])
 
     async def write_stdin(self, arguments: WriteStdin, scripted: bool = False) -> ExecResult:
@@ -65,14 +71,20 @@ class CommandTools:
         where = " (not sandboxed)" if session.origin.confinement == "none" else ""
         typed = json.dumps(arguments.chars, ensure_ascii=False)[1:-1].replace('\\"', '"').replace("\\n", "\\n\n")
         await self._bench.gate.permit(action, Question(f"Type into session {session.id}{where}", typed.rstrip("\n")))
-        result = await self._bench.sessions.write_stdin(
-            session.id,
-            arguments.chars,
-            yield_time_ms=arguments.yield_time_ms,
-            max_output_tokens=self._capped(arguments.max_output_tokens, scripted),
-            wait_for=arguments.wait_for,
-            _scripted=scripted,
-        )
+        try:
+            result = await self._bench.sessions.write_stdin(
+                session.id,
+                arguments.chars,
+                yield_time_ms=arguments.yield_time_ms,
+                max_output_tokens=self._capped(arguments.max_output_tokens, scripted),
+                wait_for=arguments.wait_for,
+                _steering=None if scripted else self._steering,
+                _scripted=scripted,
+            )
+        except asyncio.CancelledError:
+            if scripted or session.user_typing:
+                raise
+            return await self._interrupted(session, arguments.max_output_tokens, "any input had been sent")
         return self._explained(result, session)
 
     async def kill_session(self, arguments: KillSession) -> ExecResult:
@@ -135,9 +147,7 @@ class CommandTools:
         if bench.confinements.take_renewal() and any(other is not session for other in bench.sessions.live):
             yield _RENEWED
 
-    async def _interrupted(self, session: Session, budget: int) -> ExecResult:
+    async def _interrupted(self, session: Session, budget: int, outcome: str) -> ExecResult:
         """The call's result still has what the command printed."""
-        self.interrupt([session])
-        await session.wait_for_exit(0.3)
-        notes = ["the user interrupted the turn, and the command got Ctrl-C"]
+        notes = [f"the user interrupted the turn, and {outcome}"]
         return await collect(session, self._capped(budget, False), session.age, notes, user_present=True)

@@ -124,7 +124,11 @@ TOOLS: dict[str, type[Struct]] = {
 
 def parse(kind: type[A], values: dict[str, Any]) -> A:
     """Unknown arguments are ignored, null means the default, and "3" is taken for 3."""
-    given = {name: value for name, value in values.items() if value is not None and (name, value) != ("escalate", "")}
+    given = {name: value for name, value in values.items() if value is not None}
+    if given.get("escalate") in ("", "none", False):
+        del given["escalate"]
+    if kind is ApplyPatch and "input" in given:  # its name in other agents
+        given.setdefault("patch", given["input"])
     try:
         return msgspec.convert(given, kind, strict=False)
     except (msgspec.ValidationError, UnicodeError) as error:

@@ -12,6 +12,7 @@ from tui_agent.agent.gate import Question
 from tui_agent.agent.tools.definitions import ApplyPatch, EditFile, ListFiles, Outline, ReadFile, Search, WriteFile
 from tui_agent.agent.workbench import Workbench
 from tui_agent.errors import ToolError
+from tui_agent.observable import Signal
 from tui_agent.safety import policy
 from tui_agent.text.visible import encodable
 from tui_agent.workspace import edit, patch, search
@@ -35,6 +36,7 @@ class Edited(Struct, frozen=True):
 
 class FileTools:
     def __init__(self, bench: Workbench) -> None:
+        self.changed: Signal[Change] = Signal()
         self._bench = bench
         self._seen: dict[Path, Version | None] = {}  # each file as the model last knew it
         self._read_exactly: set[Path] = set()  # by a script, which saw their line ends and byte-order marks
@@ -92,6 +94,8 @@ class FileTools:
                 place = next((words for zone, words in _PLACES.items() if zone in zones), "")
                 await self._bench.gate.permit(policy.Edit(zones), Question(f"Edit{place}", diffs=edited.diffs))
                 await asyncio.to_thread(self._commit, edited.changes)
+        for change in edited.changes:
+            self.changed.emit(change)
         return edited
 
     def _commit(self, changes: Sequence[Change]) -> None:

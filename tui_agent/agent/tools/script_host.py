@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from tui_agent.agent.gate import Question
@@ -21,9 +22,10 @@ from tui_agent.terminal.result import ExecResult
 from tui_agent.terminal.session import Session
 from tui_agent.text.visible import one_line, plural
 from tui_agent.workspace.diff import total_counts
+from tui_agent.workspace.files import Change
 
 Arguments = dict[str, Any]
-RunSubagent = Callable[[str, Operation, Callable[[], None]], Awaitable[str]]
+RunSubagent = Callable[[str, Run, Operation], Awaitable[str]]
 _READS: dict[str, type[Reading]] = {
     "read_file": definitions.ReadFile,
     "search": definitions.Search,
@@ -103,6 +105,8 @@ class ScriptHost(Host):
             run.notes.append(f"sessions left running: {', '.join(live)}")
         self._sessions = []
         self._note_own_changes(run)
+        for name in run.after.keys() & run.before.keys() & set(map(str, run.changed_directly)):
+            self._files.changed.emit(Change(Path(name), run.before[name], run.after[name]))
         if note := sandbox.blame(run.script.error, self._confinement, in_script=True):
             run.notes.append(note)
 
@@ -153,7 +157,7 @@ class ScriptHost(Host):
     async def _agent(self, arguments: Arguments, run: Run, operation: Operation) -> str:
         if self._run_subagent is None:
             raise ToolError("A subagent cannot start another. Do this part yourself.")
-        return await self._run_subagent(parse(definitions.Subagent, arguments).prompt, operation, run.changed)
+        return await self._run_subagent(parse(definitions.Subagent, arguments).prompt, run, operation)
 
 
 def _exec_value(result: ExecResult, run: Run, operation: Operation) -> Arguments:

@@ -1,5 +1,6 @@
 """One agent's tools, in the shape that the loop calls them."""
 
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -19,10 +20,12 @@ from tui_agent.loop.protocols import ToolSpec
 from tui_agent.scripting.session import ScriptSession
 from tui_agent.terminal.result import ExecResult
 from tui_agent.terminal.session import Session
+from tui_agent.terminal.window import Steering
 from tui_agent.text.visible import encodable
 from tui_agent.workspace.diff import total_counts
 
 UNCLOSED = "The reply ended before </eval>, so nothing ran. Send the whole script again."
+_PATCH_COMMAND = re.compile(r"""\s*apply_patch\s*<<\s*(['"]?)(\w+)\1\n(?P<patch>(?:(?!\2\n).*\n)*)\2\s*""")
 
 
 class _Tool(Struct, frozen=True):
@@ -39,9 +42,11 @@ class Toolbox:
         window: Callable[[], int],
         ready: Callable[[], Awaitable[None]] | None = None,
         run_subagent: RunSubagent | None = None,
+        steering: Steering | None = None,
     ) -> None:
         self._bench, self._window, self._ready = bench, window, ready
-        self.commands = CommandTools(bench, self._budget)
+        self._steering = steering
+        self.commands = CommandTools(bench, self._budget, steering)
         self.files = FileTools(bench)
         host = ScriptHost(bench, self.commands, self.files, self.default_budget, run_subagent)
         self.scripts = ScriptSession(bench.workspace, _host=host)
@@ -73,7 +78,9 @@ class Toolbox:
         return self._window() // 4
 
     async def _run(self, call: ToolCall) -> ToolResult:
-        arguments = parse(definitions.TOOLS[call.name], call.parse())
+        if self._steering and self._steering.has_cut:  # this call may count on the one before having finished
+            raise ToolError("Not run: the user sent a message while an earlier call was still waiting.")
+        arguments = self._as_meant(parse(definitions.TOOLS[call.name], call.parse()))
         if self._ready:
             await self._ready()
         if call.name != "eval":
@@ -85,6 +92,13 @@ class Toolbox:
         except ToolError as error:
             raise ToolError(encodable(str(error))) from error
         return msgspec.structs.replace(result, text=encodable(result.text))
+
+    def _as_meant(self, arguments: object) -> object:
+        """OpenAI's models also send a patch as a shell command."""
+        if isinstance(arguments, definitions.ExecCommand) and (found := _PATCH_COMMAND.fullmatch(arguments.cmd)):
+            in_workspace = self._bench.boundary.locate(arguments.workdir, confined=False) == self._bench.workspace
+            return definitions.ApplyPatch(found["patch"]) if in_workspace else arguments
+        return arguments
 
     async def _dispatch(self, call_id: str, arguments: object) -> ToolResult:
         match arguments:
