@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.helpers import processes_in, until
 from tui_agent import ToolError
+from tui_agent.terminal import pty
+from tui_agent.terminal.waiting import Wait, wait_state
 from tui_agent.terminal.window import poll_seconds
 
 LONG = 60_000  # a window that a test never waits out
@@ -76,6 +78,18 @@ async def test_a_wait_for_that_backtracks_for_ever_is_given_up(manager):
 async def test_a_slow_program_is_not_taken_for_one_that_waits(manager):
     result = await manager.exec_command("printf 'working: '; sleep 0.6; sleep 0.2 | cat; echo ok", yield_time_ms=LONG)
     assert (result.output, result.exit_code) == ("working: ok\n", 0)
+
+
+async def test_what_is_printed_just_before_a_wait_is_in_the_result(manager, workspace, monkeypatch):
+    def overtaken(master):
+        (workspace / "go").touch()
+        while (state := wait_state(master)) is not Wait.TERMINAL_ONLY:
+            pass
+        return state
+
+    monkeypatch.setattr(pty, "wait_state", overtaken)
+    result = await manager.exec_command("until [ -e go ]; do sleep 0.01; done; echo ready; read", yield_time_ms=LONG)
+    assert (result.output, result.notes) == ("ready\n", ("waiting for input",))
 
 
 async def test_a_poll_with_no_output_waits_out_its_window(manager):

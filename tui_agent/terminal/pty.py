@@ -51,6 +51,10 @@ class Pty:
             self._maybe_unread = 0
         return state
 
+    def catch_up(self) -> bool:
+        """Reads without waiting for the loop's next turn. True if there was output."""
+        return self._read() > 0
+
     def hides_line(self) -> bool:
         """Canonical mode with echo off is how programs read a password."""
         return self._flags() & (termios.ICANON | termios.ECHO) == termios.ICANON

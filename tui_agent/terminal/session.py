@@ -155,7 +155,10 @@ class Session:
         self._look_in(min(max(quiet / 4, _QUIET_ON_TERMINAL), _SLOWEST_LOOK))
         if quiet >= _QUIET_ON_TERMINAL and not self.screen.starting:
             self.output.flush()
-            self._set_state(self._quiet_state(quiet))
+            state = self._quiet_state(quiet)
+            # It may have printed, and then begun to wait, since the loop last read the terminal.
+            if state == "running" or not self._pty.catch_up():
+                self._set_state(state)
 
     def _quiet_state(self, quiet: float) -> State:
         wait = self._pty.wait_state()
