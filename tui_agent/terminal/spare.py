@@ -49,13 +49,13 @@ def find_program(name: str, cwd: str, env: dict[str, str]) -> str:
 def _await_orders(pipe: int) -> None:
     try:
         signal.set_wakeup_fd(-1)
+        for number in INHERITED_IGNORES:  # before ptyprocess returns, or the keeper's handler could swallow a Ctrl-C
+            signal.signal(number, signal.SIG_DFL)
+        # A shell's exit hangs up on its background jobs, often before `nohup` has run. The keeper ends them later.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN if sys.platform == "linux" else signal.SIG_DFL)
         os.dup2(pipe, _ORDERS)
         os.closerange(_ORDERS + 1, 1 << 16)  # among them the one whose closing lets ptyprocess return
         with open(_ORDERS, "rb") as orders:
-            for number in INHERITED_IGNORES:
-                signal.signal(number, signal.SIG_DFL)
-            # A shell's exit hangs up on its background jobs, often before `nohup` has run. The keeper ends them later.
-            signal.signal(signal.SIGHUP, signal.SIG_IGN if sys.platform == "linux" else signal.SIG_DFL)
             program, argv, cwd, env = marshal.loads(orders.read())
         os.chdir(cwd)
         os.execve(program, argv, env)
