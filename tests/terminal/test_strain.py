@@ -18,7 +18,7 @@ LONG = 100_000
     [
         ("yes", 200_000_000, 150_000_000),
         ("yes | tr -d '\\n'", 30_000_000, 3_000_000),
-        ("cat /dev/urandom", 9_000_000, 0),
+        ("python -c 'import os, random; os.write(1, random.Random(0).randbytes(9_000_000))'", 9_000_000, 0),
     ],
     ids=["lines", "one line", "random bytes"],
 )
