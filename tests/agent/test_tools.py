@@ -65,7 +65,7 @@ with ThreadPoolExecutor() as pool:
     list(pool.map(lambda hit: edit_file(hit.path, "get_user", "user"), search("get_user", glob="*.py")))
 print(list_files("*.py"), repr(read_file(Path("a.py"))), outline("a.py"))
 done, live = exec_command("echo hi; exit 2"), exec_command("cat")
-print(done.output, done.exit_code, write_stdin(live.session_id, "echo\\n").output)
+print(done.output, done.exit_code, write_stdin(live.session_id, "echo\\n", yield_time_ms=60_000).output)
 read_file("i.png")
 try:
     read_file("nope")

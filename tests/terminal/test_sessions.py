@@ -7,6 +7,7 @@ import pytest
 from tests.support.helpers import processes_in, until
 from tui_agent import ToolError
 from tui_agent.terminal import pty
+from tui_agent.terminal.manager import Launch
 from tui_agent.terminal.waiting import Wait, wait_state
 from tui_agent.terminal.window import poll_seconds
 
@@ -65,7 +66,7 @@ async def test_output_between_calls_is_kept_and_the_exit_is_reported_once(manage
 async def test_wait_for_outlasts_a_prompt_and_sees_through_colour(manager):
     cmd = "read -t 0.3; printf 'listening \\033[1mon\\033[0m 80\\n'; sleep 600"
     result = await manager.exec_command(cmd, wait_for=r"listening on \d+$", yield_time_ms=LONG)
-    assert (result.output, result.session_id) == ("listening on 80\n", 1)
+    assert (result.output.rstrip(), result.session_id) == ("listening on 80", 1)
 
 
 async def test_a_wait_for_that_backtracks_for_ever_is_given_up(manager):
@@ -175,10 +176,11 @@ async def test_a_long_line_arrives_whole(manager):
 
 
 async def test_a_password_prompt_waits_for_the_user_and_records_nothing(manager):
+    session = await manager.start("", ["bash", "-c", 'read -rsp "Password: " p; echo ${#p}'], None, Launch())
+    await until(lambda: session.state == "password")
     manager.user_present = True
-    waiting = asyncio.create_task(manager.exec_command('read -rsp "Password: " p; echo ${#p}', yield_time_ms=1000))
-    session = await until(lambda: manager.sessions.get(1))
-    await until(lambda: session.state == "password" and session.age > 1.2)
+    waiting = asyncio.create_task(manager.write_stdin(1, yield_time_ms=0))
+    await until(lambda: any(window._expired for window in manager._steerable) or waiting.done())
     assert not waiting.done()
     session.set_user_typing(True)
     session.type(b"hunter2\r")

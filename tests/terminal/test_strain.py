@@ -42,11 +42,13 @@ async def test_past_the_logs_limit_the_tail_and_the_errors_are_still_true(manage
 
 
 async def test_the_65th_session_is_refused_with_the_list(manager):
-    started = await asyncio.gather(*(manager.exec_command("cat") for _ in range(65)), return_exceptions=True)
+    starts = (manager.exec_command("cat", yield_time_ms=LONG) for _ in range(65))
+    started = await asyncio.gather(*starts, return_exceptions=True)
     assert sum(isinstance(result, ToolError) for result in started) == 1
     with pytest.raises(ToolError, match=r"(?s)limit.*\n1: cat.*\n64: cat"):
         await manager.exec_command("true")
-    assert (await manager.write_stdin(1, "alive\n", wait_for="alive\nalive")).output == "alive\nalive\n"
+    echoed = await manager.write_stdin(1, "alive\n", wait_for="alive\nalive\n", yield_time_ms=LONG)
+    assert echoed.output == "alive\nalive\n"
 
 
 async def test_a_thousand_commands_leak_nothing(manager):

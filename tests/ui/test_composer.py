@@ -109,7 +109,7 @@ async def test_a_users_command_shows_its_output_where_the_sessions_are_hidden(wo
 
 async def test_a_users_command_a_message_and_esc_lose_nothing(workspace):
     async with using(workspace, gateway=Dripping()) as user:
-        await user.send("!sleep 10")
+        await user.send("!sleep 600")
         await until(lambda: user.sessions)
         await user.send("hello")
         await user.press("escape")
