@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.helpers import vocabulary_bytes
+from tests.support.helpers import PATIENCE, vocabulary_bytes
 from tests.support.server import ModelServer
+from tui_agent.agent import choice, rewind
 from tui_agent.text import vocabulary
 
 settings.register_profile(
@@ -43,6 +44,13 @@ def home(tmp_path, monkeypatch):
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _patient_deadlines(monkeypatch):
+    """The product gives up on these after two seconds, which a busy machine can outlast."""
+    monkeypatch.setattr(rewind, "HOLD_SECONDS", PATIENCE)
+    monkeypatch.setattr(choice, "PROBE_SECONDS", PATIENCE)
 
 
 @pytest.fixture

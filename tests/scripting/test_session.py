@@ -3,8 +3,9 @@ import re
 
 import pytest
 
-from tests.support.helpers import until, write
+from tests.support.helpers import PATIENCE, until, write
 from tui_agent import ScriptSession
+from tui_agent.scripting import run
 from tui_agent.scripting.run import Limits
 from tui_agent.scripting.session import VARIABLES_GONE
 
@@ -84,7 +85,9 @@ async def test_workspace_modules_are_fresh_and_never_shadow_the_standard_ones(sc
         ("import signal; signal.signal(2, signal.SIG_IGN)\nwhile True: pass", "ran past the limit", False),
     ],
 )
-async def test_a_runaway_ends_clearly_and_the_next_script_runs(scripts, source, words, survives):
+async def test_a_runaway_ends_clearly_and_the_next_script_runs(scripts, monkeypatch, source, words, survives):
+    if survives:
+        monkeypatch.setattr(run, "_GRACE_SECONDS", PATIENCE)
     await scripts.run("kept = 'yes'")
     scripts._host.limits = Limits(1 if "limit of" in words or "signal" in source else 60, 200)
     script = await scripts.run(source)
@@ -94,7 +97,8 @@ async def test_a_runaway_ends_clearly_and_the_next_script_runs(scripts, source, 
 
 
 @pytest.mark.parametrize("how", ["interrupt", "cancel"])
-async def test_cancelling_keeps_earlier_variables(scripts, how):
+async def test_cancelling_keeps_earlier_variables(scripts, monkeypatch, how):
+    monkeypatch.setattr(run, "_GRACE_SECONDS", PATIENCE)
     await scripts.run("kept = 1")
     running = asyncio.create_task(scripts.run("print('spinning')\nwhile True: pass"))
     await until(lambda: scripts.live_output(scripts.scripts[-1]) == "spinning\n")

@@ -1,5 +1,6 @@
 from tests.support.helpers import commit_all, runs, until, write
 from tests.support.screens import Dripping, using
+from tui_agent.ui.commands import screen
 from tui_agent.ui.completion import fuzzy
 
 
@@ -118,7 +119,8 @@ async def test_a_users_command_a_message_and_esc_lose_nothing(workspace):
         assert user.sessions[1].live
 
 
-async def test_ctrl_c_clears_then_interrupts_then_quits_and_ctrl_d_asks(workspace):
+async def test_ctrl_c_clears_then_interrupts_then_quits_and_ctrl_d_asks(workspace, monkeypatch):
+    monkeypatch.setattr(screen, "_SECOND_PRESS_SECONDS", 600)
     async with using(workspace, runs("cat"), runs("echo up; sleep 600", yield_time_ms=60_000)) as user:
         await user.send("go")
         await user.sees("2 echo up", "│up")

@@ -18,6 +18,7 @@ from tui_agent.gateways.http import HttpGateway
 from tui_agent.gateways.providers import AZURE_ENDPOINT_ENV, HOSTED, LOCAL, OWN_KEY_ENV, Api, Provider
 from tui_agent.gateways.responses import ResponsesGateway
 
+PROBE_SECONDS = 2
 NO_MODEL = (
     "No model is set up. Set a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY, pass --model PROVIDER/NAME "
     "or --base-url URL, or start `tui-agent` to choose one. `tui-agent demo` needs none."
@@ -151,7 +152,7 @@ async def local_servers(config: Config) -> list[Choice]:
     async def probe(name: str) -> list[Choice]:
         choice = with_key(name, providers(config)[name])
         try:
-            models = await asyncio.wait_for(choice.models(), 2)
+            models = await asyncio.wait_for(choice.models(), PROBE_SECONDS)
         except (GatewayError, TimeoutError):
             return []
         return [with_key(name, choice.provider, model) for model in models if "embed" not in model][:1]
