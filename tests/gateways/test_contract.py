@@ -135,12 +135,18 @@ async def test_a_refused_connection_names_the_server(protocol):
             assert f"Cannot connect to {address}" in str(await failure(gateway))
 
 
-async def test_silence_times_out_and_is_retried_visibly(protocol, server):
-    server.replies = [Raw(hang=True), Raw("", 503, {"retry-after-ms": "20"}), "at last"]
+async def test_silence_times_out_and_can_be_retried(protocol, server):
+    server.replies = [Raw(hang=True)]
     async with contextlib.aclosing(KINDS[protocol](server.url, "m", idle_seconds=0.5)) as gateway:
-        events, reply = await ask(RetryingGateway(gateway, first_delay=0.001))
+        error = await failure(gateway)
+    assert error.retryable and "sent nothing for 0.5 seconds" in str(error)
+
+
+async def test_retries_are_visible(gateway, server):
+    server.replies = [Raw('"busy"', 503), Raw("", 503, {"retry-after-ms": "20"}), "at last"]
+    events, reply = await ask(RetryingGateway(gateway, first_delay=0.001))
     first, second = (event for event in events if isinstance(event, Retry))
-    assert "sent nothing for 0.5 seconds" in first.reason and second.delay == 0.02
+    assert "busy" in first.reason and second.delay == 0.02
     assert reply.message.text == "at last"
 
 
