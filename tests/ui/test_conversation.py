@@ -93,7 +93,7 @@ async def test_copying_from_a_narrow_pane_gives_the_source(workspace):
     reply = f"Run **this**:\n\n```sh\n{command}\n```"
     async with using(workspace, reply, size=(50, 24)) as user:
         await user.ask()
-        await user.sees("curl")
+        await user.settle()
         rows = user.screen.split("\n")
         top = next(y for y, row in enumerate(rows) if "curl" in row)
         await user.pilot.mouse_down(offset=(1, top))

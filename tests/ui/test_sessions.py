@@ -77,7 +77,8 @@ async def test_a_password_rings_names_the_key_and_is_stored_nowhere(workspace, h
         assert len(user.bells) == 1 and user.place.composer.has_focus
         await user.press("ctrl+t", *"hunter2", "enter")
         await user.sees("thanks", "got 7")
-        assert user.place.composer.has_focus
+        await until(lambda: user.place.composer.has_focus)
+        await user.agent.idle()  # the turn's checkpoint makes and removes files
         assert not any(b"hunter2" in path.read_bytes() for path in home.rglob("*") if path.is_file())
 
 
@@ -120,6 +121,7 @@ async def test_colours_wide_characters_and_scrollback(workspace):
     ) as user:
         await user.ask()
         await user.sees("漢字|")
+        await user.settle()
         view = user.place.panes.sessions.view
         at = next(at for at, (_, line) in enumerate(view._shown) if "漢字" in line.text)
         (red, *_), (blue, *_) = (line.body for _, line in view._shown[at : at + 2])

@@ -52,7 +52,7 @@ async def test_a_users_theme_is_previewed_and_kept_and_a_bad_one_only_reported(w
     }
     write(config_folder() / "themes", themes)
     async with using(workspace, theme="bad", size=(220, 40)) as user:
-        await user.sees("Theme skipped", "code.string: expected")
+        await user.sees("Theme skipped", "code.string:", "greenish")
         for ending, accent in (("escape", "#7fb0f5"), ("enter", "#123456")):
             await user.send("/theme")
             await user.sees("high-contrast")
