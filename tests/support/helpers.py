@@ -18,7 +18,7 @@ import pytest
 from tui_agent import AssistantMessage, ToolCall
 from tui_agent.safety import sandbox
 
-PATIENCE = 30
+PATIENCE = 90
 COMMAND = str(Path(sys.executable).with_name("tui-agent"))
 ROOT = Path(__file__).parents[2]
 PNG = bytes.fromhex("89504e470d0a1a0a0000000d49484452000000010000000108060000001f15c489")

@@ -10,7 +10,7 @@ from tests.support.helpers import processes_in, until
 from tui_agent import ToolError
 from tui_agent.terminal import family, log
 
-LONG = 100_000
+LONG = 280_000
 
 
 @pytest.mark.parametrize(
