@@ -13,7 +13,9 @@ WAIT_FOR_GO = "until [ -e go ]; do sleep 0.01; done; echo built"
 
 
 async def printed(driver, session_id):
-    return await until(lambda: (s := driver.bench.sessions.sessions.get(session_id)) and s.output.total and s)
+    session = await until(lambda: driver.bench.sessions.sessions.get(session_id))
+    await until(lambda: b"\n" in session.output.peek())
+    return session
 
 
 async def test_an_interrupt_stops_this_steps_command_and_older_sessions_live_on(workspace):

@@ -198,7 +198,7 @@ async def test_the_models_input_waits_while_the_user_types(manager):
     await manager.exec_command("stty -echo -icanon; cat")
     session = manager.find(1)
     session.set_user_typing(True)
-    writing = asyncio.create_task(manager.write_stdin(1, "model\n", yield_time_ms=LONG, wait_for="model"))
+    writing = asyncio.create_task(manager.write_stdin(1, "model\n", yield_time_ms=LONG, wait_for="model\n"))
     await until(lambda: session.calls)
     session.type(b"user\n")
     await until(lambda: session.output.unread_size)
