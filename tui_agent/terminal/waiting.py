@@ -41,6 +41,12 @@ def wait_state(master: int) -> Wait:
     except OSError:
         return Wait.NO
     devices = (os.makedev(_PTS_MAJOR, number), os.makedev(*_DEV_TTY))
+    # Threads are seen one after another, so one may wake another that was seen asleep. A second look catches that.
+    first = _group_state(leader, group, devices)
+    return first and min(first, _group_state(leader, group, devices))
+
+
+def _group_state(leader: int, group: int, devices: tuple[int, int]) -> Wait:
     found, has_timer = Wait.NO, False
     for pid in (leader, *family.descendants(leader)):
         try:
