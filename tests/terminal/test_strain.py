@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import os
 import signal
 import tracemalloc
@@ -52,6 +53,8 @@ async def test_the_65th_session_is_refused_with_the_list(manager):
 
 
 async def test_a_thousand_commands_leak_nothing(manager):
+    gc.collect()  # or a descriptor that an earlier test left could close between the counts
+
     async def held_after(commands):
         for _ in range(commands):
             await manager.exec_command("echo x")
