@@ -10,7 +10,8 @@ from pathlib import Path
 from tui_agent.errors import ConfigError
 
 LARGEST = 8 << 20
-_PIPELINE_SECONDS, _STRANGER_SECONDS, _TOGETHER_SECONDS = 600, 0.2, 5
+_PIPELINE_SECONDS, _TOGETHER_SECONDS = 600, 5
+_STRANGER_SECONDS = 0.2 if sys.platform == "linux" else 3  # elsewhere we cannot see who writes
 
 
 def read_attachment() -> str:
@@ -19,14 +20,18 @@ def read_attachment() -> str:
     mode = os.fstat(0).st_mode
     if not (stat.S_ISREG(mode) or stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
         return ""
-    if not select.select([0], [], [], _STRANGER_SECONDS if sys.platform == "linux" else 3)[0]:
-        if not (stat.S_ISFIFO(mode) and _is_in_pipeline()):
-            print("Nothing came on stdin, so nothing is attached.", file=sys.stderr)
-            return ""
+    if not _has_input(_STRANGER_SECONDS) and stat.S_ISFIFO(mode) and _is_in_pipeline():
         print("Waiting for the piped input…", file=sys.stderr)
-        if not select.select([0], [], [], _PIPELINE_SECONDS)[0]:
+        if not _has_input(_PIPELINE_SECONDS):
             raise ConfigError("The command before the pipe printed nothing for ten minutes. Run it first, into a file.")
+    if not _has_input(0):  # asked again, since a writer may have printed and ended while we looked for it
+        print("Nothing came on stdin, so nothing is attached.", file=sys.stderr)
+        return ""
     return read_all()
+
+
+def _has_input(seconds: float) -> bool:
+    return bool(select.select([0], [], [], seconds)[0])
 
 
 def _is_in_pipeline() -> bool:
