@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 from textual.events import Key, MouseDown, MouseMove, MouseScrollDown, MouseUp
 
@@ -113,6 +115,18 @@ async def test_a_sessions_notify_does_not_wake_a_new_conversation(workspace):
         await user.sessions[1].kill()
         await user.agent.idle()
     assert len(user.gateway.requests) == 2
+
+
+async def test_a_message_sent_while_a_conversation_closes_goes_to_the_next(workspace):
+    async with using(workspace, "one", "two") as user:
+        await user.ask("old")
+        desk = user.place.desk
+        switching = asyncio.create_task(desk.switch(None))
+        await asyncio.sleep(0)
+        desk.agent.submit("hi")
+        await switching
+        await desk.agent.idle()
+    assert [message.text for message in user.gateway.requests[-1].messages] == ["hi"]
 
 
 async def test_colours_wide_characters_and_scrollback(workspace):

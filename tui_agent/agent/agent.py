@@ -103,7 +103,6 @@ class Agent:
             await asyncio.wait([self._work])
 
     async def aclose(self) -> None:
-        self.queued.clear()
         self._turns.compact_focus = None
         while self._subscriptions:
             self._subscriptions.pop()()
@@ -116,9 +115,9 @@ class Agent:
         self.journal.close()
 
     def _needs_turn(self) -> bool:
-        """A session that asked to notify starts a turn when it exits, unless this agent is closing."""
-        woken = self._subscriptions and any(session.notify for session in self.bench.sessions.unreported_exits())
-        return bool(self.queued or woken or self._has_urgent_news)
+        """A session that asked to notify starts a turn when it exits. Nothing does once this agent is closing."""
+        woken = any(session.notify for session in self.bench.sessions.unreported_exits())
+        return bool(self._subscriptions and (self.queued or woken or self._has_urgent_news))
 
     def _wake(self) -> None:
         if self._work is None and not self._rewinding and (self._needs_turn() or self._turns.compact_focus is not None):

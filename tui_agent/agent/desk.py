@@ -27,7 +27,9 @@ class Desk:
         for session in self.bench.sessions.sessions.values():
             session.notify = False  # the conversation that asked for it is closed
         await asyncio.to_thread(self.bench.read_project)
-        self.agent = Agent(self.bench, journal, self.agent.model)
+        old, self.agent = self.agent, Agent(self.bench, journal, self.agent.model)
+        for text in old.take_back():  # sent while it was closing
+            self.agent.submit(text)
 
     async def use(self, model: Model) -> None:
         old = self.agent.model
