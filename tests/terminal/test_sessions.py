@@ -9,7 +9,7 @@ from tui_agent import ToolError
 from tui_agent.terminal import pty
 from tui_agent.terminal.manager import Launch
 from tui_agent.terminal.waiting import Wait, wait_state
-from tui_agent.terminal.window import poll_seconds
+from tui_agent.terminal.window import Steering, poll_seconds
 
 LONG = 60_000  # a window that a test never waits out
 
@@ -179,8 +179,9 @@ async def test_a_password_prompt_waits_for_the_user_and_records_nothing(manager)
     session = await manager.start("", ["bash", "-c", 'read -rsp "Password: " p; echo ${#p}'], None, Launch())
     await until(lambda: session.state == "password")
     manager.user_present = True
-    waiting = asyncio.create_task(manager.write_stdin(1, yield_time_ms=0))
-    await until(lambda: any(window._expired for window in manager._steerable) or waiting.done())
+    steering = Steering(lambda: False)
+    waiting = asyncio.create_task(manager.write_stdin(1, yield_time_ms=0, _steering=steering))
+    await until(lambda: any(window._expired for window in steering._windows) or waiting.done())
     assert not waiting.done()
     session.set_user_typing(True)
     session.type(b"hunter2\r")

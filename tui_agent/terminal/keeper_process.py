@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _REMEMBERED = 256
+_KILL_ROUNDS = 10
 
 
 class _Keeper:
@@ -76,11 +77,17 @@ class _Keeper:
             family.signal_all((-pid for pid in leaders), number)
             return
         former = [pid for pid, known in self._ended.items() if known == child_id]
-        members = [pid for leader in leaders + former for pid in _session_members(leader)]
-        targets = family.with_descendants(members + self._doomed.pop(child_id, []))
-        family.signal_all(targets or [-pid for pid in leaders], number)  # without /proc, the process group must do
-        if number != signal.SIGKILL:
-            self._doomed[child_id] = targets
+        doomed, signalled = self._doomed.pop(child_id, []), list[int]()
+        for _ in range(_KILL_ROUNDS if number == signal.SIGKILL else 1):  # again, for those that were forking
+            members = [pid for leader in leaders + former for pid in _session_members(leader)]
+            if not (fresh := [pid for pid in family.with_descendants(members + doomed) if pid not in signalled]):
+                break
+            family.signal_all(fresh, number)
+            signalled += fresh
+        if not signalled:  # without /proc, the process group must do
+            family.signal_all((-pid for pid in leaders), number)
+        elif number != signal.SIGKILL:
+            self._doomed[child_id] = signalled
 
     def _send(self, message: "dict[str, Any]", descriptors: Sequence[int] = ()) -> None:
         line = json.dumps(message).encode() + b"\n"

@@ -36,11 +36,9 @@ class Spare:
 
 def find_program(name: str, cwd: str, env: dict[str, str]) -> str:
     """Raises for a missing folder or program, which the spare could only report as output."""
-    os.chdir(cwd)
-    try:
-        program = which(name, path=env.get("PATH", os.defpath))
-    finally:
-        os.chdir("/")
+    os.stat(os.path.join(cwd, "."))
+    folders = (os.path.join(cwd, folder) for folder in env.get("PATH", os.defpath).split(os.pathsep))
+    program = which(os.path.join(cwd, name) if os.sep in name else name, path=os.pathsep.join(folders))
     if program is None:
         raise FileNotFoundError("there is no such program")
     return program
