@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.helpers import until
 from tests.support.server import Raw, Say
 from tui_agent import (
     AnthropicGateway,
@@ -23,6 +24,7 @@ from tui_agent import (
     Usage,
     UserMessage,
 )
+from tui_agent.gateways import http
 from tui_agent.gateways.images import ImageFallback
 from tui_agent.loop.events import CallDelta, Notice, ReasoningDelta, Retry
 from tui_agent.loop.messages import Image
@@ -125,6 +127,15 @@ async def test_errors_name_their_cause(gateway, server, raw, retryable, words):
 async def test_overflow_is_recognised(gateway, server):
     server.replies = [Raw((RECORDINGS / "overflow.json").read_bytes(), 400)]
     assert (await failure(gateway)).overflow
+
+
+async def test_the_next_request_uses_the_same_connection(gateway, server, monkeypatch):
+    monkeypatch.setattr(http, "_LINGER_SECONDS", 600)
+    server.fallback = "hi"
+    await ask(gateway)
+    await until(lambda: not gateway._lingering)
+    await ask(gateway)
+    assert server.requests[0].port == server.requests[1].port
 
 
 async def test_a_refused_connection_names_the_server(protocol):

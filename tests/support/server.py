@@ -39,6 +39,7 @@ class Seen:
     size: int
     arrived: float
     answered: float = 0
+    port: int = 0  # the client's
 
     @property
     def text(self):
@@ -165,6 +166,7 @@ class _Handler(BaseHTTPRequestHandler):
         arrived = time.perf_counter()
         data = self.rfile.read(int(self.headers["Content-Length"]))
         seen = Seen(self.path, {k.lower(): v for k, v in self.headers.items()}, json.loads(data), len(data), arrived)
+        seen.port = self.client_address[1]
         self.owner.requests.append(seen)
         reply = self.owner.replies.pop(0) if self.owner.replies else self.owner.fallback
         reply = reply(seen) if callable(reply) else reply

@@ -9,7 +9,7 @@ import json
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Awaitable, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 from urllib.parse import urlsplit
 
@@ -31,6 +31,7 @@ CONNECT_SECONDS = 5
 _LINGER_SECONDS = 0.25
 _LONG_REPLY_SECONDS, _GATHER_SECONDS, _BUFFERED_SECONDS = 0.5, 0.04, 0.001
 _LEADING_THOUGHT = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
+_STREAM_HEADERS = {"content-type": "application/json", "accept": "text/event-stream"}
 DONE: Block = {"type": "[DONE]"}
 
 
@@ -68,7 +69,9 @@ class HttpGateway(ABC):
         self._idle_seconds = idle_seconds
         self._origin = f"{self._base.hostname}/{self.path}/{model}"
         self._client: httpx.AsyncClient | None = None
+        self._endpoint: httpx.URL | None = None
         self._connecting = asyncio.Lock()
+        self._lingering: set[asyncio.Task[None]] = set()
 
     @abstractmethod
     def _body(self, request: Request) -> Block: ...
@@ -99,6 +102,7 @@ class HttpGateway(ABC):
         yield replace(reply, message=replace(reply.message, origin=self._origin))
 
     async def aclose(self) -> None:
+        await asyncio.gather(*self._lingering)
         if self._client:
             await self._client.aclose()
             self._client = None
@@ -149,22 +153,20 @@ class HttpGateway(ABC):
         import httpx
         from httpx_sse import EventSource
 
-        headers = {"content-type": "application/json", "accept": "text/event-stream"}
         try:
-            async with client.stream("POST", self._url(self.path), content=to_json(body), headers=headers) as response:
-                await _check(response)
-                async with contextlib.aclosing(EventSource(response).aiter_sse()) as frames:
-                    pacer = _Pacer()
-                    while not reader.ended and (frame := await pacer.wait_for(anext(frames, None))):
-                        for event in _read(reader, frame.data.strip()) if frame.event != "ping" else ():
-                            yield event
-                    # Reading on to the end lets the connection be used again, but some servers never close.
-                    async with asyncio.timeout(_LINGER_SECONDS):
-                        async for _ in frames:
-                            pass
-        except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
-            if not reader.ended:
-                raise self._transport_failure(error) from error
+            async with contextlib.AsyncExitStack() as stack:
+                self._endpoint = self._endpoint or httpx.URL(self._url(self.path))
+                request = client.stream("POST", self._endpoint, content=to_json(body), headers=_STREAM_HEADERS)
+                await _check(response := await stack.enter_async_context(request))
+                frames = await stack.enter_async_context(contextlib.aclosing(EventSource(response).aiter_sse()))
+                pacer = _Pacer()
+                while not reader.ended and (frame := await pacer.wait_for(anext(frames, None))):
+                    for event in _read(reader, frame.data.strip()) if frame.event != "ping" else ():
+                        yield event
+                self._lingering.add(task := asyncio.create_task(_read_on(frames, stack.pop_all())))
+                task.add_done_callback(self._lingering.discard)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise self._transport_failure(error) from error
 
     def _transport_failure(self, error: Exception) -> GatewayError:
         import httpx
@@ -197,6 +199,16 @@ class _Pacer:
         found = await frame
         self._caught_up = asked - self._began > _LONG_REPLY_SECONDS and time.monotonic() - asked > _BUFFERED_SECONDS
         return found
+
+
+async def _read_on(frames: AsyncIterator[object], response: contextlib.AsyncExitStack) -> None:
+    """Reaching the stream's end lets the connection be used again. Some servers never end it, so no reply waits."""
+    import httpx
+
+    with contextlib.suppress(httpx.HTTPError, TimeoutError):
+        async with response, asyncio.timeout(_LINGER_SECONDS):
+            async for _ in frames:
+                pass
 
 
 async def _check(response: httpx.Response) -> None:
