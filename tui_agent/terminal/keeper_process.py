@@ -106,15 +106,16 @@ def _session_members(leader: int) -> list[int]:
 
 
 def _spawn_piped(request: "dict[str, Any]") -> tuple[int, list[int]]:
-    """The child gets a socket as its input, and one pipe for its output and errors."""
+    """The child gets a socket as its input, and one pipe for its output and errors.
+
+    It must call `setsid` itself: in portable builds of Python, such as conda's, `posix_spawn` cannot.
+    """
     ours, theirs = socket.socketpair()
     reader, writer = os.pipe()
     wiring = [(os.POSIX_SPAWN_DUP2, old, new) for old, new in ((theirs.fileno(), 0), (writer, 1), (writer, 2))]
     argv = request["argv"]
     with ours, theirs, open(reader, "rb") as output, open(writer, "wb"):
-        pid = os.posix_spawn(
-            argv[0], argv, request["env"], file_actions=wiring, setsid=True, setsigdef=INHERITED_IGNORES
-        )
+        pid = os.posix_spawn(argv[0], argv, request["env"], file_actions=wiring, setsigdef=INHERITED_IGNORES)
         return pid, [ours.detach(), os.dup(output.fileno())]
 
 

@@ -26,10 +26,11 @@ MAX_INPUT = 8 << 20
 MIN_COLUMNS, MIN_ROWS = 120, 24
 _KEPT_ENDED = 32
 _FLOOD = 1 << 18
-_NO_PAGER = dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER", "SYSTEMD_PAGER", "PSQL_PAGER"), "cat") | {
-    "AWS_PAGER": "",
-    "BAT_PAGER": "",
-    "JJ_PAGER": "cat",
+_PAGERS = ("PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER", "SYSTEMD_PAGER", "PSQL_PAGER", "JJ_PAGER")
+_FOR_THE_MODEL = {
+    **dict.fromkeys(_PAGERS, "cat"),
+    **dict.fromkeys(("AWS_PAGER", "BAT_PAGER"), ""),
+    "PYTHON_BASIC_REPL": "1",  # since 3.13 the usual one indents by itself, which breaks typed-in blocks
 }
 # These describe the user's own terminal, not the one that a session gets.
 _OUTER_TERMINAL = ("COLUMNS", "LINES", "TMUX", "TMUX_PANE", "STY", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TERMINFO")
@@ -205,4 +206,4 @@ def _environment(launch: Launch, folder: Path) -> dict[str, str]:
     inherited = os.environ if launch.env is None else launch.env
     env = {name: value for name, value in inherited.items() if name not in _OUTER_TERMINAL}
     env |= {"TERM": "xterm-256color", "COLORTERM": "truecolor", "PWD": str(folder)}
-    return env if launch.origin.by_user else env | _NO_PAGER
+    return env if launch.origin.by_user else env | _FOR_THE_MODEL
