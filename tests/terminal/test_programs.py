@@ -25,6 +25,12 @@ async def test_a_python_repl(manager):
     assert end.exit_code == 0
 
 
+async def test_a_block_typed_into_python_keeps_its_indents(manager):
+    await manager.exec_command("python -q", yield_time_ms=LONG)
+    block = "def f():\n    if False:\n        return 1\n    return 6 * 7\n\nf()\nexit()\n"
+    assert "42\n" in (await manager.write_stdin(1, block, wait_for="never", yield_time_ms=LONG)).output
+
+
 async def test_a_debugger(manager, workspace):
     (workspace / "bug.py").write_text("total = 40\ntotal += 2\nprint('end', total)\n")
     *_, shown, ran, end = await talk(manager, "python -m pdb bug.py", "n\n", "p total\n", "c\n", "q\n")
