@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,18 +19,13 @@ class Archive:
         self._thread = ThreadPoolExecutor(1, "store")
         self._store: Store | None = None
 
-    def start(self, work: Callable[[Store], T]) -> Future[T]:
-        """Work is done in the order in which it was started."""
-
+    async def use(self, work: Callable[[Store], T]) -> T:
         def run() -> T:
             self._store = self._store or Store(state_folder())
             return work(self._store)
 
-        return self._thread.submit(run)
-
-    async def use(self, work: Callable[[Store], T]) -> T:
         # Shielded, since an interrupt must not cancel a write that is still queued.
-        return await asyncio.shield(asyncio.wrap_future(self.start(work)))
+        return await asyncio.shield(asyncio.get_running_loop().run_in_executor(self._thread, run))
 
     async def list(self, workspace: Path) -> Sequence[Listing]:
         return await self.use(lambda store: store.list(workspace))

@@ -67,11 +67,6 @@ class Journal:
         if self._archive and self._unsaved:
             await self._archive.use(self._write)
 
-    def save_soon(self) -> None:
-        """Starts storing, and does not wait. The next `save` does, and reports a failure that lasts."""
-        if self._archive:
-            self._archive.start(self._write)
-
     def last_turn(self) -> list[Entry]:
         starts = (at for at in reversed(range(len(self.entries))) if isinstance(self.entries[at], TurnStart))
         return self.entries[next(starts, len(self.entries)) :]

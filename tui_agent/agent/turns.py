@@ -141,8 +141,6 @@ class Turns:
         if self.told_mode != self._bench.gate.mode:
             self.told_mode = self._bench.gate.mode
             told.append(describe_mode(self._bench.gate.situation))
-        if not (told or self.queued):
-            return
         if told:
             self._add(news("\n".join(told)))
             told.clear()
@@ -166,9 +164,7 @@ class Turns:
         if isinstance(event, MessageAdded):
             self._journal.note(event.message)
         self._emit(event)
-        if isinstance(event, MessageAdded) and isinstance(event.message, ToolResult):
-            self._journal.save_soon()
-        elif isinstance(event, MessageAdded):
+        if isinstance(event, MessageAdded):
             await self._journal.save()
         elif isinstance(event, StepStart) and event.step == 1:
             self._warming = asyncio.create_task(self._warm_up())
