@@ -136,9 +136,10 @@ async def test_an_overflow_with_nothing_to_compact_is_a_clear_failure(workspace,
         assert "a model with more than 9,000 tokens" in (await driver.say()).error
 
 
-async def test_ollamas_silent_cut_is_noticed(workspace, server):
+@pytest.mark.parametrize("answer", ["answer to a cut prompt", ""])
+async def test_ollamas_silent_cut_is_noticed(workspace, server, answer):
     server.pages["/api/ps"] = {"models": [{"name": "m:latest", "context_length": 4096}]}
-    server.replies = [run("seq 300"), Say("answer to a cut prompt", input_tokens=4096), "NOTES", "whole answer"]
+    server.replies = [run("seq 300"), Say(answer, input_tokens=4096), "NOTES", "whole answer"]
     async with driving(workspace, model=model(server, context_window=100_000)) as driver:
         assert (await driver.say()).text == "whole answer"
     assert driver.agent.model.window == 4096

@@ -14,8 +14,8 @@ from tui_agent.errors import GatewayError
 from tui_agent.gateways.catalog import served_window
 from tui_agent.gateways.http import HttpGateway
 from tui_agent.gateways.images import ImageFallback
+from tui_agent.gateways.metering import MeteredGateway
 from tui_agent.gateways.retry import RetryingGateway
-from tui_agent.loop.events import Reply
 from tui_agent.loop.messages import Usage
 from tui_agent.loop.protocols import Gateway, ReplyStream, Request
 from tui_agent.observable import Signal
@@ -40,7 +40,8 @@ class Model:
         self.spent: Signal[Spent] = Signal()
         self._known_window = window
         self._server = gateway
-        self._gateway = RetryingGateway(ImageFallback(gateway, sees_images=not choice or choice.provider.images))
+        metered = MeteredGateway(gateway, self._account)
+        self._gateway = RetryingGateway(ImageFallback(metered, sees_images=not choice or choice.provider.images))
         self._asking: asyncio.Task[None] | None = None
 
     @classmethod
@@ -89,10 +90,7 @@ class Model:
         try:
             async with contextlib.aclosing(self._gateway.stream(request)) as events:
                 async for event in events:
-                    # Asking once the reply has begun delays nothing, and by then Ollama has loaded the model.
-                    self._asking = self._asking or asyncio.create_task(self.learn_window())
-                    if isinstance(event, Reply):
-                        await self._account(event.message.usage)
+                    self._ask_for_window()
                     yield event
         except GatewayError as error:
             if error.overflow and (stated := _STATED_WINDOW.search(str(error))):
@@ -106,6 +104,11 @@ class Model:
         if isinstance(self._server, HttpGateway):
             await self._server.aclose()
 
+    def _ask_for_window(self) -> asyncio.Task[None]:
+        """Asking once the reply has begun delays nothing, and by then Ollama has loaded the model."""
+        self._asking = self._asking or asyncio.create_task(self.learn_window())
+        return self._asking
+
     async def _served_window(self) -> int | None:
         if not (self.choice and isinstance(self._server, HttpGateway)):
             return None
@@ -117,8 +120,8 @@ class Model:
             self.spent.emit(Spent(usage, await asyncio.to_thread(prices.dollars, name, model, usage)))
             return
         self.spent.emit(Spent(usage))
-        if self._asking:
-            await asyncio.wait([self._asking], timeout=1)
+        if not (asking := self._ask_for_window()).done():
+            await asyncio.wait([asking], timeout=1)
         # Ollama cuts a long prompt without a word, and the input then fills the window exactly.
         suspect = usage.input_tokens >= self.window - 1 or (usage.input_tokens + 1) % 1024 <= 1
         if usage.input_tokens and suspect and (served := await self._served_window()):

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tui_agent.errors import GatewayError
+from tui_agent.loop.messages import Usage
 from tui_agent.text.visible import one_line
 
 _OVERFLOW = re.compile(
@@ -22,6 +23,12 @@ _MENDS = {
     403: "Check that the key may use this model.",
     404: "Check the model's name, --api, and that the URL includes /v1.",
 }
+
+
+class EmptyReplyError(GatewayError):
+    def __init__(self, usage: Usage) -> None:
+        super().__init__("The model's reply was empty.", retryable=True)
+        self.usage = usage
 
 
 def http_failure(status: int, headers: Mapping[str, str], body: str) -> GatewayError:

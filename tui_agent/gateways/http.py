@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from tui_agent import __version__
 from tui_agent.errors import GatewayError
-from tui_agent.gateways.failures import http_failure
+from tui_agent.gateways.failures import EmptyReplyError, http_failure
 from tui_agent.loop.events import Progress, Reply
 from tui_agent.loop.messages import AssistantMessage, Block
 from tui_agent.loop.protocols import ReplyStream, Request
@@ -96,7 +96,7 @@ class HttpGateway(ABC):
         said = _LEADING_THOUGHT.sub("", reply.message.text).strip()
         if not (said or reply.message.calls or reply.finish == "pause"):
             if reply.finish != "length":
-                raise GatewayError("The model's reply was empty.", retryable=True)
+                raise EmptyReplyError(reply.message.usage)
             # It spent its whole limit on reasoning. That must be counted, and cannot be replayed alone.
             reply = replace(reply, message=replace(reply.message, raw=()), continuation=None)
         yield replace(reply, message=replace(reply.message, origin=self._origin))
