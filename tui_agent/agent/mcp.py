@@ -64,14 +64,7 @@ class McpServers:
         text = "\n".join(getattr(part, "text", f"[{part.type} content]") for part in result.content)
         if result.is_error:
             raise ToolError(text or f"mcp.{server}.{tool} failed.")
-        value = result.structured_content
-        return (
-            text
-            if value is None
-            else value["result"]
-            if isinstance(value, dict) and list(value) == ["result"]
-            else value
-        )
+        return text if result.structured_content is None else _unwrapped(result.structured_content)
 
     async def describe(self, server: str = "", tool: str = "") -> str:
         if not server:
@@ -128,6 +121,11 @@ class McpServers:
             await connection.close()
             cause = f"no answer in {seconds:g} seconds" if isinstance(error, TimeoutError) else error or repr(error)
             raise ToolError(f"The MCP server {name} failed ({cause}). {connection.last_words()}".strip()) from error
+
+
+def _unwrapped(value: Any) -> Any:
+    """Servers made with the SDK put a plain value into an object of its own."""
+    return value["result"] if isinstance(value, dict) and list(value) == ["result"] else value
 
 
 def _signature(server: str, tool: Any) -> str:
