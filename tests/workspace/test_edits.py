@@ -107,6 +107,16 @@ def test_anchors_pick_the_nearest_match_and_may_repeat(workspace):
     assert os.listdir(workspace) == ["a"]
 
 
+def test_hunks_out_of_order_land_where_they_say_or_nowhere(workspace):
+    source = "async def f():\n  None\ndef g():\n  0\ndef h():\n  None\n"
+    later = "*** Update File: a\n@@ def g(): @@\n-  0\n+  1\n"
+    write(workspace, {"a": source})
+    with pytest.raises(ToolError, match="at lines 2, 6"):
+        apply(workspace, later + "@@ def f():\n-  None\n+  F")
+    edited = apply(workspace, later + "@@ def f\n+  doc\n@@ def h\n+  x\n@@\n-def g():\n+def G():")
+    assert edited == {"a": b"async def f():\n  doc\n  None\ndef G():\n  1\ndef h():\n  x\n  None\n"}
+
+
 def test_overwriting_keeps_the_bytes_of_lines_that_stay():
     assert encode(edit.in_style_of(decode(b"a\r\n\xe9\nb\n"), "a\n\ufffd\nc\n")) == b"a\r\n\xe9\nc\n"
 

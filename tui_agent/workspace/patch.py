@@ -57,7 +57,7 @@ def _add_line(file: FilePatch, line: str) -> None:
     hunk = file.hunks[-1]
     if line.startswith("@@"):
         hunk.numbered = bool(_LINE_NUMBERS.fullmatch(line))
-        anchor = "" if hunk.numbered else line[2:].strip()
+        anchor = "" if hunk.numbered else line[2:].strip().removesuffix("@@").strip()
         hunk.anchors += [anchor] if anchor else []
     elif line.rstrip() == "*** End of File":
         hunk.at_end = True
@@ -112,12 +112,16 @@ def _apply(hunk: Hunk, lines: list[str], position: int, file: FilePatch) -> int:
     steps = list(hunk.lines)
     while steps and steps[-1][0] == "":  # a blank line that only separates
         steps.pop()
+    anchor_lay_ahead = False
     for anchor in hunk.anchors:
-        position = _after_anchor(anchor, lines, position, file.path)
+        found_at = _after_anchor(anchor, lines, position, file.path)
+        position, anchor_lay_ahead = found_at, found_at > position
     old = [text for mark, text in steps if mark != "+"]
     if hunk.numbered and lines and not old:
         raise ToolError(f"A hunk for {file.path} has only line numbers to place it. Add a line of context.")
-    start = _find(old, lines, position, hunk, file.path) if old else position if hunk.anchors else len(lines)
+    start = position if hunk.anchors else len(lines)
+    if old:
+        start = _find(old, lines, position, hunk, file.path, take_first=anchor_lay_ahead)
     end = line_end(lines[min(start, len(lines) - 1)]) if lines else "\n"
     found = iter(lines[start : start + len(old)])
     rewritten = [(mark, text + end if mark == "+" or file.action == "Add" else next(found)) for mark, text in steps]
@@ -129,27 +133,26 @@ def _apply(hunk: Hunk, lines: list[str], position: int, file: FilePatch) -> int:
 
 
 def _after_anchor(anchor: str, lines: list[str], position: int, name: str) -> int:
-    """An anchor may be the start of its line, and may name a class that an earlier hunk is already in."""
-    begins = re.compile(re.escape(loosely(anchor)) + r"(?:(?<!\w)|(?!\w))")
+    """An anchor may be part of its line, and may lie behind us, as does a class that an earlier hunk is in."""
+    words = re.compile(rf"(?:(?<!\w)|(?!\w)){re.escape(loosely(anchor))}(?:(?<!\w)|(?!\w))")
     plain = [loosely(line).strip() for line in lines]
-    hits = [at for at, line in enumerate(plain) if line == loosely(anchor)]
-    hits = hits or [at for at, line in enumerate(plain) if begins.match(line)]
-    if not hits:
-        similar = nearest("".join(lines), anchor)
-        raise ToolError(f"The anchor {anchor!r} is not in {name}. No file was changed.{similar}")
-    return next((at + 1 for at in hits if at >= position), position)
+    for test in (words.fullmatch, words.match, words.search):
+        if hits := [at for at, line in enumerate(plain) if test(line)]:
+            return next((at for at in hits if at >= position), hits[-1]) + 1
+    raise ToolError(f"The anchor {anchor!r} is not in {name}. No file was changed.{nearest(''.join(lines), anchor)}")
 
 
-def _find(old: list[str], lines: list[str], position: int, hunk: Hunk, name: str) -> int:
-    """The first match after an anchor; with none, the only match after the hunk before."""
+def _find(old: list[str], lines: list[str], position: int, hunk: Hunk, name: str, take_first: bool) -> int:
+    """The first match after an anchor that lay ahead. Otherwise a match must be the only one."""
     wanted, have = list(map(loosely, old)), list(map(loosely, lines))
     last = len(have) - len(wanted)
     first = last if hunk.at_end else position - bool(hunk.anchors)  # models often repeat the anchor as context
-    hits = [at for at in range(max(first, 0), last + 1) if have[at] == wanted[0] and have[at : at + len(old)] == wanted]
+    anywhere = [at for at in range(last + 1) if have[at] == wanted[0] and have[at : at + len(old)] == wanted]
+    hits = [at for at in anywhere if at >= first] or ([] if hunk.anchors or hunk.at_end else anywhere)
     if not hits:
-        similar = nearest("".join(lines), "\n".join(old))
-        raise ToolError(f"A hunk does not match {name}. No file was changed.{similar}")
-    if len(hits) > 1 and not hunk.anchors:
+        similar, where = nearest("".join(lines), "\n".join(old)), " after its anchor" if hunk.anchors else ""
+        raise ToolError(f"A hunk does not match {name}{where}. No file was changed.{similar}")
+    if len(hits) > 1 and not take_first:
         numbers = ", ".join(str(at + 1) for at in hits[:20])
-        raise ToolError(f"A hunk matches {name} at lines {numbers}. Add context or an @@ anchor.")
+        raise ToolError(f"A hunk matches {name} at lines {numbers}. Add context or an @@ anchor, in the file's order.")
     return hits[0]
