@@ -206,7 +206,26 @@ def test_it_works_for_a_user_who_is_not_root(workspace):
     folder.remove()
 
 
-def test_pip_is_known_to_hide_a_missing_network():
-    output = "ERROR: Could not find a version that satisfies the requirement six (from versions: none)"
-    assert 'escalate="network"' in sandbox.blame(output, "workspace")
+@pytest.mark.parametrize(
+    ("output", "blamed"),
+    [
+        ("ERROR: Could not find a version that satisfies the requirement six (from versions: none)", True),
+        ("Error: getaddrinfo ENOTFOUND example.invalid", True),
+        ("FileNotFoundError: a", False),
+        ("ModuleNotFoundError: No module named 'a'", False),
+        ('✘ [ERROR] Could not resolve "./missing"', False),
+    ],
+)
+def test_only_a_missing_network_is_blamed_on_the_sandbox(output, blamed):
+    assert ('escalate="network"' in (sandbox.blame(output, "workspace") or "")) is blamed
     assert sandbox.blame(output, "network") is None
+
+
+async def test_a_repository_in_a_covered_folder_is_seen_from_its_subfolder(tmp_path):
+    root = tmp_path.resolve() / "repository"
+    write(root, {"top": "above\n", "sub/a": ""})
+    commit_all(root)
+    seen, piped, quoted = await results(
+        root / "sub", "git status --short && cat ../top", "touch ../x 2>&1 | tail", "echo ENOTFOUND | cat"
+    )
+    assert seen.endswith("above\n") and OK in piped and 'escalate="full"' in piped and "escalate" not in quoted

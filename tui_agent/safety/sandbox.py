@@ -1,5 +1,6 @@
 """Bubblewrap's command line for each confinement, and what to say when it cannot run."""
 
+import itertools
 import os
 import re
 import shutil
@@ -20,10 +21,9 @@ _REWRITTEN_CACHES = (
 ).split()
 _NO_WRITE = re.compile(r"Read-only file system|EROFS|Device or resource busy")
 _NO_NETWORK = re.compile(
-    r"Network is unreachable|Temporary failure in name resolution|Could not resolve|Name or service not known"
-    r"|EAI_AGAIN|ENETUNREACH|ENOTFOUND|Connection refused|ECONNREFUSED|Couldn't connect|Failed to connect|no such host"
-    r"|\(from versions: none\)|UnknownHostException",
-    re.IGNORECASE,
+    r"(?i:network is unreachable|temporary failure in name resolution|name or service not known|no such host"
+    r"|could not resolve (?:host|proxy)|connection refused|couldn't connect|failed to connect)"
+    r"|\b(?:EAI_AGAIN|ENETUNREACH|ENOTFOUND|ECONNREFUSED|UnknownHostException)\b|\(from versions: none\)"
 )
 _HIDDEN = re.compile(r"docker\.sock|Docker daemon|authentication agent|\.ssh/|\.aws/|\.gnupg")
 
@@ -106,8 +106,9 @@ def _covers(boundary: Boundary) -> Iterator[Mount]:
     covered = [folder for folder in dict.fromkeys(runtime) if folder.is_dir()]
     yield from ((folder, ["--tmpfs", str(folder)]) for folder in covered)
     yield _bind(real(SHARED_TEMPORARY), True, boundary.temporary)
-    for needed in (real("~"), real("/etc/resolv.conf"), Path("/run/current-system")):
-        if needed.exists() and within(needed, (*covered, real(SHARED_TEMPORARY))):
+    above = (folder for folder in boundary.workspace.parents if os.path.lexists(folder / ".git"))
+    for needed in (real("~"), real("/etc/resolv.conf"), Path("/run/current-system"), *itertools.islice(above, 1)):
+        if needed.exists() and within(needed.parent, (*covered, real(SHARED_TEMPORARY))):
             yield _bind(needed, writable=False)
 
 

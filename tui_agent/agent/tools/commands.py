@@ -12,7 +12,7 @@ from tui_agent.agent.gate import Question
 from tui_agent.agent.tools.definitions import ExecCommand, KillSession, WriteStdin
 from tui_agent.agent.workbench import Workbench
 from tui_agent.errors import ToolError
-from tui_agent.safety import policy, sandbox, shell
+from tui_agent.safety import commands, policy, sandbox, shell
 from tui_agent.safety.boundary import real, within
 from tui_agent.terminal.manager import Launch
 from tui_agent.terminal.result import ExecResult, collect
@@ -139,7 +139,8 @@ class CommandTools:
 
     def _sandbox_notes(self, result: ExecResult, session: Session) -> Iterator[str]:
         bench, confinement = self._bench, session.origin.confinement
-        if result.exit_code != 0 and (blame := sandbox.blame(result.output, confinement)):
+        blame = sandbox.blame(result.output, confinement)
+        if blame and (result.exit_code != 0 or _may_hide_failure(session.command)):
             yield blame
         escalated = confinement == "none" != policy.confinement(bench.gate.situation)
         if result.exit_code and escalated and "/tmp/" in session.command:
@@ -151,3 +152,8 @@ class CommandTools:
         """The call's result still has what the command printed."""
         notes = [f"the user interrupted the turn, and {outcome}"]
         return await collect(session, self._capped(budget, False), session.age, notes, user_present=True)
+
+
+def _may_hide_failure(cmd: str) -> bool:
+    """As `git add x 2>&1 | tail` does. A command that only reads is more likely quoting such words."""
+    return "|" in cmd and not all(map(commands.only_reads, shell.parts(cmd) or ()))
