@@ -113,3 +113,17 @@ def test_the_network_can_be_allowed_for_good():
         "allow",
     ]
     assert judge(Command("x", escalate="full"), Situation("auto", True, [NETWORK_RULE])) == "ask"
+
+
+@pytest.mark.parametrize(
+    ("word", "decision"),
+    [
+        ("\"$(cat <<'EOF'\nFix (it)\n\nIt's done.\nEOF\n)\"", "allow"),
+        ("\"$(cat <<'EOF'\na\nEOF\ntouch x\nEOF\n)\"", "ask"),
+        ("\"$(cat <<'EOF'\n) `touch x`\nEOF\n)\"", "ask"),
+        ('"$(cat <<EOF\n$(touch x)\nEOF\n)"', "ask"),
+    ],
+)
+def test_a_rule_covers_a_message_in_a_quoted_here_document(word, decision):
+    now = Situation("auto", True, policy.always(Command("git commit -m one", escalate="full")))
+    assert judge(Command(f"git commit -m {word}", escalate="full"), now) == decision

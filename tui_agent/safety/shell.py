@@ -18,6 +18,8 @@ _PLAIN_WORD = re.compile(r"[\w@%+=:,./*?~^\[\]-]+")
 _HARMLESS_REDIRECT = re.compile(r"[12]?>&[12]|(?:[12&]?>>?|<)[ \t]*/dev/null")
 # Bash and the grammar disagree about these: controls, odd spaces and a line that is continued.
 _DOUBTFUL = re.compile(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f\x7f]|\\\n")
+# How models pass a commit's message. Old versions of bash can leave such a body early, so it must be inert even then.
+_QUOTED_TEXT = re.compile(r'''"\$\(cat <<'(\w+)'\n(?P<body>(?:(?!\1)[^"`$\\])*)\n\1\n *\)"''')
 _LONGEST = 10_000
 
 
@@ -81,6 +83,8 @@ def _literal(node: Node) -> str:
         return text[1:-1]
     if node.type == "string" and not re.search(r'[`"]|\$(?!\Z)|\\[\\$]', text[1:-1]):
         return text[1:-1]
+    if node.type == "string" and (quoted := _QUOTED_TEXT.fullmatch(text)):
+        return quoted["body"].rstrip("\n")
     if node.type == "concatenation":
         return "".join(map(_literal, node.children))
     raise _UnsureError
