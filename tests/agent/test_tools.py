@@ -193,3 +193,19 @@ async def test_a_patch_is_taken_in_the_shapes_that_models_know_from_elsewhere(wo
     async with driving(workspace, as_command, does("apply_patch", input=adds("b")), "done") as driver:
         await driver.say()
     assert driver.results == ["Added a (+1 −0)", "Added b (+1 −0)"]
+
+
+async def test_utf_16_is_never_rewritten_as_something_else(workspace):
+    write(workspace, {"a": (data := "a=1\r\n".encode("utf-16"))})
+    edits = does("write_file", path="a", content="a=2\n"), does("edit_file", path="a", old="a=1", new="a=2")
+    async with driving(workspace, *edits, "done") as driver:
+        await driver.say()
+    assert all("is UTF-16" in result for result in driver.results) and (workspace / "a").read_bytes() == data
+
+
+async def test_a_searchs_glob_may_start_at_the_workspace(workspace):
+    write(workspace, {"src/a.py": "x", "src/p/b.py": "x"})
+    source = "[[hit.path for hit in search('x', 'src', glob)] for glob in ('src/*.py', 'src/p/*.py', 'p/*.py')]"
+    async with driving(workspace, f"<eval>{source}</eval>", "done") as driver:
+        await driver.say()
+    assert driver.scripts[0].output == "[['src/a.py'], ['src/p/b.py'], ['src/p/b.py']]\n"

@@ -49,6 +49,11 @@ def regular_size(path: Path) -> int:
     return status.st_size
 
 
+def refuse_utf16(path: Path, data: bytes) -> None:
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise ToolError(f"{path} is UTF-16 text. Use `iconv`, or a script's open(path, encoding='utf-16').")
+
+
 def read_whole(path: Path) -> bytes:
     if (size := regular_size(path)) > LARGEST_FILE:
         raise ToolError(

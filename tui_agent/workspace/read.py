@@ -14,7 +14,7 @@ from tui_agent.errors import ToolError
 from tui_agent.loop.messages import Image
 from tui_agent.text.cut import BYTES_PER_TOKEN, prefix
 from tui_agent.text.visible import encodable, plural
-from tui_agent.workspace.files import LARGEST_FILE, decode, read_whole, regular_size
+from tui_agent.workspace.files import LARGEST_FILE, decode, read_whole, refuse_utf16, regular_size
 
 LARGEST_IMAGE = 3_750_000  # 5 MB in base64, the lowest limit among the providers
 _LONGEST_LINE = 4000
@@ -41,8 +41,7 @@ def read_page(path: Path, offset: int, limit: int | None, budget: int) -> Page:
         start = file.read(8192)
         if kind := next((kind for magic, kind in _IMAGE_TYPES.items() if re.match(magic, start, re.DOTALL)), None):
             return _image(path, kind, size)
-        if start.startswith((b"\xff\xfe", b"\xfe\xff")):
-            raise ToolError(f"{path} is UTF-16 text. Read it with `iconv -f utf-16`, or in a script.")
+        refuse_utf16(path, start)
         if b"\0" in start:
             raise ToolError(
                 f"{path} is a binary file of {plural(size, 'byte')}. Look into it with a command or script."

@@ -26,6 +26,8 @@ class Match(NamedTuple):
 
 def _globs(glob: str | None) -> list[str]:
     """As in .gitignore, a pattern with no slash matches at any depth, and a folder stands for all in it."""
+    if glob and glob.startswith("!"):
+        raise ToolError("A glob cannot start with `!`. Filter the result in the script.")
     before, brace, rest = (glob or "").partition("{")
     choices, closed, after = rest.partition("}")
     if brace and closed:

@@ -17,7 +17,7 @@ from tui_agent.safety import policy
 from tui_agent.text.visible import encodable
 from tui_agent.workspace import edit, patch, search
 from tui_agent.workspace.diff import FileDiff, file_diff
-from tui_agent.workspace.files import Change, commit, decode, encode, read_if_there, read_whole
+from tui_agent.workspace.files import Change, commit, decode, encode, read_if_there, read_whole, refuse_utf16
 from tui_agent.workspace.read import Page, read_exact, read_page
 
 Reading = ReadFile | Search | ListFiles | Outline
@@ -137,10 +137,12 @@ class FileTools:
         below = (secret for secret in self._bench.boundary.secret if folder in secret.parents)
         secrets = tuple(f"{secret.relative_to(folder)}/" for secret in below if self._bench.gate.mode != "full")
         if isinstance(arguments, ListFiles):
-            return version, [
-                name for name in search.list_files(path, arguments.glob) if not f"{name}/".startswith(secrets)
-            ]
-        hits = search.search(arguments.pattern, path, arguments.glob)
+            names = search.list_files(path, arguments.glob)
+            return version, [name for name in names if not f"{name}/".startswith(secrets)]
+        glob = arguments.glob
+        if glob and start and glob.startswith(start):  # given from the workspace, as the matches' paths are
+            glob = "./" + glob.removeprefix(start)
+        hits = search.search(arguments.pattern, path, glob)
         return version, [(start + name, *rest) for name, *rest in hits if not f"{name}/".startswith(secrets)]
 
     def _plan(self, arguments: Editing, scripted: bool) -> Edited:
@@ -148,11 +150,15 @@ class FileTools:
             changes = patch.plan(patch.parse(arguments.patch), self._locate)
         elif isinstance(arguments, EditFile):
             before = read_whole(path := self._locate(arguments.path))
+            refuse_utf16(path, before)
             after = edit.replace(decode(before), arguments.old, arguments.new, arguments.replace_all)
             changes = [Change(path, before, encode(after))]
         else:
             changes = [self._overwrite(self._locate(arguments.path), arguments, scripted)]
         changes = [change for change in changes if change.before != change.after]
+        for change in changes:
+            if change.before and change.after and change.before[:2] != change.after[:2]:
+                refuse_utf16(change.path, change.before)
         return Edited(changes, [file_diff(encodable(self._shown(c.path)), c.before, c.after) for c in changes])
 
     def _overwrite(self, path: Path, arguments: WriteFile, scripted: bool) -> Change:
