@@ -146,6 +146,19 @@ def test_a_notify_session_that_asks_a_question_wakes_the_model_and_the_last_even
     assert "Session 1 waits for input" in server.requests[-1].text
 
 
+def test_run_goes_on_waiting_for_a_notify_session_whose_question_is_answered(command, server, workspace):
+    asks = shell("read -p 'Go on? ' a; until [ -e go ]; do sleep 0.01; done", yield_time_ms=0, notify=True)
+    answer = Say(calls=[("write_stdin", {"session_id": 1, "chars": "y\n", "wait_for": "y", "yield_time_ms": 60_000})])
+    server.replies = [asks, "waiting", answer, "waiting again", "it is built"]
+    pipe = subprocess.PIPE
+    with subprocess.Popen([*command, "go"], stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe) as process:
+        for _ in range(2):
+            while b"Waiting for session 1" not in process.stderr.readline():
+                assert process.poll() is None
+        (workspace / "go").touch()
+        assert process.communicate()[0] == b"it is built\n"
+
+
 @pytest.mark.parametrize("mode", ["full", "auto"])
 @pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_nothing_survives(command, server, workspace, home, mode, ending):

@@ -54,10 +54,12 @@ async def _until_done(agent: Agent, printer: Printer) -> TurnEnd:
         asyncio.get_running_loop().add_signal_handler(number, stop)
     printer.on_closed_pipe = stop
     agent.bench.sessions.changed.subscribe(lambda _: woken.set())
+    asked: dict[int, int] = {}  # by session: how much it had printed when the model was told of its question
     while True:
         await agent.idle()
         end = printer.last_turn or TurnEnd("interrupted")
-        waiting = [session for session in agent.bench.sessions.live if session.notify]
+        unanswered = [s for s in agent.bench.sessions.live if s.is_asking and asked.get(s.id) == s.output.total]
+        waiting = [session for session in agent.bench.sessions.live if session.notify and session not in unanswered]
         if end.reason != "done" or not waiting:
             return end
         if stopped.is_set():
@@ -65,8 +67,8 @@ async def _until_done(agent: Agent, printer: Printer) -> TurnEnd:
         printer.show(Notice(f"Waiting for session {waiting[0].id} to exit."))
         while not (agent.busy or stopped.is_set()) and any(session.live for session in waiting):
             if asking := next((session for session in waiting if session.is_asking), None):
-                asking.notify = False
-                agent.tell(f"Session {asking.id} waits for input, and will not wake you again. Poll it.", at_once=True)
+                asked[asking.id] = asking.output.total
+                agent.tell(f"Session {asking.id} waits for input. Unanswered, it ends with the run.", at_once=True)
             else:
                 woken.clear()
                 await woken.wait()
