@@ -152,6 +152,13 @@ async def test_whole_chat_calls_that_share_an_index_or_an_id_stay_apart(server, 
     assert (first.parse(), second.parse(), first.id != second.id) == ({"n": 1}, {"n": 2}, True)
 
 
+@pytest.mark.parametrize("last", ['{"n": 1}', "\n"])
+async def test_a_chat_call_that_is_named_again_is_one_call(server, last):
+    pieces = [piece(index=0, id="a", name="f", arguments=text) for text in ('{"n"', ": 1}", last)]
+    server.replies = [Raw([*pieces, "[DONE]"])]
+    assert [made.parse() for made in (await reply_of(ChatGateway(server.url, "m"))).message.calls] == [{"n": 1}]
+
+
 async def test_anthropic_blocks_may_start_with_their_content(server):
     server.replies = [
         Raw(claude({"type": "text", "text": "one "}, {"type": "text_delta", "text": "two"})),

@@ -134,25 +134,28 @@ class _Reader:
 
     def _read_call(self, piece: Block) -> CallDelta:
         function = piece.get("function") or {}
+        arguments = function.get("arguments") or ""
+        arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
         call = self._continued_call(piece, named=bool(function.get("name")))
+        if call and function.get("name") and arguments.startswith("{") and is_whole(so_far := "".join(call.arguments)):
+            if (call.name, so_far) == (function["name"], arguments):  # some servers end with the whole call again
+                arguments = ""
+            else:
+                call = None
         if call is None:
             taken = any(other.id == piece.get("id") for other in self._calls)
             call = _Call(piece["id"] if piece.get("id") and not taken else new_call_id(), piece.get("index"))
             self._calls.append(call)
         call.name = call.name or function.get("name") or ""
-        arguments = function.get("arguments") or ""
-        call.arguments.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
+        call.arguments.append(arguments)
         if piece.get("extra_content"):
             call.extras["extra_content"] = piece["extra_content"]
-        return CallDelta(call.id, call.name, call.arguments[-1])
+        return CallDelta(call.id, call.name, arguments)
 
     def _continued_call(self, piece: Block, named: bool) -> _Call | None:
         """Servers leave out the index or the id, or give every call the same index."""
         index, call_id = piece.get("index"), piece.get("id")
         candidates = [call for call in self._calls if index is None or call.index == index]
-        brings_arguments = bool((piece.get("function") or {}).get("arguments"))
-        if named and brings_arguments and candidates and is_whole("".join(candidates[-1].arguments)):
-            return None
         if call_id and (known := [call for call in candidates if call.id == call_id]):
             return known[-1]
         starts_another = named and (call_id or index is None)

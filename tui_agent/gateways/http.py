@@ -25,6 +25,7 @@ from tui_agent.text.as_json import to_json
 
 if TYPE_CHECKING:
     import httpx
+    from httpx_sse import ServerSentEvent
 
 T = TypeVar("T")
 CONNECT_SECONDS = 5
@@ -157,13 +158,15 @@ class HttpGateway(ABC):
             async with contextlib.AsyncExitStack() as stack:
                 self._endpoint = self._endpoint or httpx.URL(self._url(self.path))
                 request = client.stream("POST", self._endpoint, content=to_json(body), headers=_STREAM_HEADERS)
-                await _check(response := await stack.enter_async_context(request))
+                response = await stack.enter_async_context(request)
+                await _check(response)
                 frames = await stack.enter_async_context(contextlib.aclosing(EventSource(response).aiter_sse()))
                 pacer = _Pacer()
                 while not reader.ended and (frame := await pacer.wait_for(anext(frames, None))):
-                    for event in _read(reader, frame.data.strip()) if frame.event != "ping" else ():
+                    for event in _read(reader, frame):
                         yield event
-                self._lingering.add(task := asyncio.create_task(_read_on(frames, stack.pop_all())))
+                task = asyncio.create_task(_read_on(frames, stack.pop_all()))
+                self._lingering.add(task)
                 task.add_done_callback(self._lingering.discard)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise self._transport_failure(error) from error
@@ -221,8 +224,11 @@ async def _check(response: httpx.Response) -> None:
     raise failure
 
 
-def _read(reader: ReplyReader, data: str) -> list[Progress]:
+def _read(reader: ReplyReader, frame: ServerSentEvent) -> list[Progress]:
+    data = frame.data.strip()
+    if not data or frame.event == "ping":
+        return []
     try:
-        return list(reader.read(DONE if data == "[DONE]" else json.loads(data))) if data else []
+        return list(reader.read(DONE if data == "[DONE]" else json.loads(data)))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise GatewayError(f"The server sent an event that makes no sense ({error!r}).", retryable=True) from error

@@ -119,8 +119,9 @@ class _Reader:
             case "response.completed" | "response.incomplete":
                 self.ended, self._response = True, event["response"]
                 self._incomplete = event["type"] == "response.incomplete"
-                for item in () if self._items else self._response.get("output") or ():
-                    yield from self._finish_item(item)
+                if not self._items:
+                    for item in self._response.get("output") or ():
+                        yield from self._finish_item(item)
             case "response.failed":
                 raise stream_failure(event["response"].get("error"))
             case "error":
