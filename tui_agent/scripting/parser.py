@@ -2,8 +2,7 @@
 
 The parser does no I/O: `feed` and `close` return pieces, and joined up they are the same however the
 stream was split. It holds back only what may yet turn out to be a mark, and reads nothing twice,
-with two exceptions: a backtick, or a `<think>` in the middle of a line, that is never closed was only text,
-so what follows it is read again.
+with one exception: a backtick that is never closed was no code span, so the rest of its line is read again.
 """
 
 import re
@@ -13,6 +12,7 @@ from typing import Literal, NamedTuple
 _OPEN = re.compile(r"""<eval(?:[ \t]{1,8}(?:type|lang|language)=["']?py(?:thon3?)?["']?)?[ \t]{0,8}>""")
 _COULD_OPEN = re.compile(r"""<(?:e|ev|eva|eval(?:[ \t][ \ta-z3="']{0,40})?|t|th|thi|thin|think)?\Z""")
 _CLOSE, _THINK, _END_THINK = "</eval>", "<think>", "</think>"
+_IN_A_SENTENCE = re.compile(r"""[\w,("'][ ,.;:)"']""")  # the last mark before it on its line, and the next
 _PROSE_MARK = re.compile(r"[<`~\n\\]")
 _FENCE_PREFIX = re.compile(r"[ \t>]*(?:[-*+] +|\d{1,9}[.)] +)?")
 _CODE_MARK = re.compile(r"""[<#"']""")
@@ -36,6 +36,7 @@ class TagParser:
         self._closed = False
         self._pieces: list[Piece] = []
         self._line = ""  # the start of the current line, as far as a fence cares
+        self._last_said = ""  # its last character that is no space
         self._mark = ""  # what opened the current fence or string
         self._doubtful: list[str] = []  # from a `</eval>` in a string on, until that string ends
 
@@ -77,10 +78,15 @@ class TagParser:
             self._pieces.append(Piece("open"))
             return self._enter(self._code, tag.end())
         if self._buffer.startswith(_THINK, self._at):
-            if self._line.strip() and self._buffer.find(_END_THINK, self._at) < 0:
-                return self._closed and self._say(self._at + 1)
-            return self._enter(self._thinking, self._at + len(_THINK))
+            return self._has(len(_THINK) + 1) and self._think()
         return (self._closed or not _COULD_OPEN.match(self._buffer, self._at)) and self._say(self._at + 1)
+
+    def _think(self) -> bool:
+        """Between the words of a sentence, as in "strip the <think> prefix", it is only being spoken of."""
+        end = self._at + len(_THINK)
+        if _IN_A_SENTENCE.fullmatch(self._last_said + self._buffer[end : end + 1]):
+            return self._say(end)
+        return self._enter(self._thinking, end)
 
     def _run_of(self, character: str) -> bool:
         end = _skip(self._buffer, self._at, character)
@@ -204,6 +210,7 @@ class TagParser:
 
     def _say(self, end: int) -> bool:
         _, newline, last = self._buffer[self._at : end].rpartition("\n")
+        self._last_said = last.rstrip()[-1:] or ("" if newline else self._last_said)
         self._line = (last if newline else self._line + last)[:200]
         return self._emit("text", end)
 
