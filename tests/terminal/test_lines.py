@@ -17,7 +17,7 @@ from tui_agent.terminal.output import Output
         (b"before\r\n\x1b[H\x1b[2J\x1b[3Jafter\r\n", "before\nafter\n"),
         (b"one\r\n\x1b7\x1b[40;0fProgress: 5%\x1b8two\r\n", "one\ntwo\n"),
         (b"\x1b7step 1\x1b8\x1b[Kstep 2\r\n\x1b[sa\x1b[ub\x1b[?1u", "step 2\nb"),
-        (b"\x1b7" + b"kept\r\n" * 50 + b"\x1b8\x1b[J", "kept\n" * 50),
+        (b"\x1b7" + b"kept\r\n" * 24 + b"\x1b8\x1b[J", "kept\n" * 24),
         (b"one\r\n\x1b[s\x1b[40;1Hstatus\x1b[utwo\r\n", "one\ntwo\n"),
         (b"old text\r\n\x1bM\x1b[8Xnew\r\n", "new\n"),
         (b"dos\r\r\n", "dos\n"),
@@ -29,7 +29,9 @@ def test_text_is_what_a_person_would_read(data, text):
     assert readable(data) == text
 
 
-@pytest.mark.parametrize(("status", "rows"), [("x" * 10, 1), ("x" * 11, 2), ("x" * 25, 3), ("漢" * 6, 2)])
+@pytest.mark.parametrize(
+    ("status", "rows"), [("x" * 10, 1), ("x" * 11, 2), ("x" * 25, 3), ("漢" * 6, 2), ("e\u0301" * 10, 1), ("a\tbcd", 2)]
+)
 def test_redrawing_a_wrapped_line_spares_the_lines_above(status, rows):
     up = "\x1b[A" * (rows - 1)
     row_by_row = "\r\n" + "\x1b[2K\x1b[A" * rows + "\x1b[2K\r"

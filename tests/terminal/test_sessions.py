@@ -123,8 +123,9 @@ async def test_a_killed_shell_never_goes_on_to_its_next_command(manager, workspa
 
 
 async def test_a_kill_takes_what_a_detached_child_starts_when_asked_to_stop(manager, workspace):
-    (workspace / "stubborn").write_text("trap : TERM; echo up; while :; do sleep 600; done")
-    cmd = "(setsid bash stubborn & trap 'exit' TERM; wait) & trap '' TERM; exec sleep 600"
+    loop = "until [ -e trapped ]; do sleep 0.01; done; trap : TERM; echo up; while :; do sleep 600; done"
+    (workspace / "stubborn").write_text(loop)
+    cmd = "(setsid bash stubborn & wait) & trap '' TERM; : > trapped; exec sleep 600"
     await manager.exec_command(cmd, wait_for="up", yield_time_ms=LONG)
     await manager.kill_session(1)
     await until(lambda: not processes_in(workspace))
@@ -188,6 +189,19 @@ async def test_a_password_prompt_waits_for_the_user_and_records_nothing(manager)
     result = await waiting
     assert (result.output, result.notes) == ("Password: 7\n", ("the user typed in this session",))
     assert session.output.log.cite().read_text() == "Password: 7\n"
+
+
+async def test_half_a_password_never_reaches_the_program_that_reads_next(manager):
+    cmd = "sh -c 'echo $$ > pid; stty -echo; printf Password:; read p'; stty echo; echo next; read a; echo got $a"
+    session = await manager.start("", ["bash", "-c", cmd], None, Launch())
+    await until(lambda: session.state == "password")
+    session.set_user_typing(True)
+    session.type(b"hun")
+    await manager.exec_command("kill -9 $(cat pid)")
+    await until(lambda: b"next" in session.output.peek())
+    for keys in (b"ter2", b"\r", b"plain\r"):
+        session.type(keys)
+    assert (await manager.write_stdin(1, yield_time_ms=LONG)).output.endswith("next\nplain\ngot plain\n")
 
 
 async def test_with_no_user_a_password_prompt_returns_at_once(manager):

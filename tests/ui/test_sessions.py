@@ -106,6 +106,16 @@ async def test_a_password_whose_prompt_gave_up_does_not_become_a_message(workspa
         assert (user.draft, user.place.composer.sent) == ("", ["go"])
 
 
+async def test_a_pasted_password_with_its_line_end_gives_the_focus_back(workspace):
+    async with using(workspace, runs("read -rsp 'Password: ' p; echo ${#p}", yield_time_ms=LONG), "thanks") as user:
+        await user.send("go")
+        await user.sees("wants a password")
+        await user.press("ctrl+t")
+        await user.paste("hunter2\n")
+        await user.sees("thanks", "Password: 7")
+        await until(lambda: user.place.composer.has_focus)
+
+
 async def test_a_sessions_notify_does_not_wake_a_new_conversation(workspace):
     async with using(workspace, runs("cat", notify=True), "waiting") as user:
         await user.ask()

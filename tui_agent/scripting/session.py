@@ -34,6 +34,7 @@ class ScriptSession:
         self._host = _host or Host()
         self._folder = None if self._host.logs else RunFolder()
         self._runs: dict[str, tuple[Run, Lookahead]] = {}  # of the unfinished scripts, by call
+        self._last_number = 0
         self._worker: Worker | None = None
         self._starting: asyncio.Task[Worker] | None = None
         self._has_variables = self._lost_variables = False
@@ -117,7 +118,9 @@ class ScriptSession:
         return readable(self._runs[script.call_id][0].tail) if script.call_id in self._runs else script.output
 
     def _next_number(self) -> int:
-        return self.scripts[-1].number + 1 if self.scripts else 1
+        """Never one that an undone script has, since that may be redone."""
+        self._last_number = max(self._last_number, self.scripts[-1].number if self.scripts else 0) + 1
+        return self._last_number
 
     def _open(self, call_id: str) -> tuple[Run, Lookahead]:
         if call_id not in self._runs:

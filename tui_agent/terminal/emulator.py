@@ -1,7 +1,7 @@
 """Ghostty's terminal engine, behind the few calls that we need. Use each emulator from one thread."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyghostty import Terminal, ffi, lib
 from pyghostty.core import init_sized, read_buf
@@ -9,7 +9,14 @@ from pyghostty.core import init_sized, read_buf
 _SCROLLBACK_BYTES = 10 << 20
 _BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
 _CURSOR_KEYS_MODE, _BRACKETED_PASTE_MODE = 1, 2004
-_MOUSE_TRACKING_MODES, _MOUSE_FORMAT_MODE = (1000, 1002, 1003), 1006
+_MOUSE_MODES = (1000, 1002, 1003, 1006)
+
+
+class MouseModes(NamedTuple):
+    clicks: bool
+    drags: bool
+    moves: bool
+    decimal: bool  # the newer form of report, which has no limit on columns
 
 
 class Emulator:
@@ -46,10 +53,10 @@ class Emulator:
         return bool(self._terminal.mode(_BRACKETED_PASTE_MODE))
 
     @property
-    def mouse_modes(self) -> list[int]:
-        """Empty unless the program wants the mouse."""
-        tracking = [mode for mode in _MOUSE_TRACKING_MODES if self._terminal.mode(mode)]
-        return [*tracking, _MOUSE_FORMAT_MODE] if tracking and self._terminal.mode(_MOUSE_FORMAT_MODE) else tracking
+    def mouse_modes(self) -> MouseModes | None:
+        """None unless the program wants the mouse."""
+        modes = MouseModes(*(bool(self._terminal.mode(mode)) for mode in _MOUSE_MODES))
+        return modes if modes.clicks or modes.drags or modes.moves else None
 
     @property
     def scrollback_rows(self) -> int:

@@ -79,7 +79,7 @@ class _Keeper:
         former = [pid for pid, known in self._ended.items() if known == child_id]
         doomed, signalled = self._doomed.pop(child_id, []), list[int]()
         for _ in range(_KILL_ROUNDS if number == signal.SIGKILL else 1):  # again, for those that were forking
-            members = [pid for leader in leaders + former for pid in _session_members(leader)]
+            members = _session_members({*leaders, *former, *doomed, *signalled})
             if not (fresh := [pid for pid in family.with_descendants(members + doomed) if pid not in signalled]):
                 break
             family.signal_all(fresh, number)
@@ -95,14 +95,14 @@ class _Keeper:
         self._app.sendall(line[sent:])
 
 
-def _session_members(leader: int) -> list[int]:
-    """The leader, then the orphans that are still in its session."""
+def _session_members(leaders: set[int]) -> list[int]:
+    """Those of `leaders` that are our children, then the orphans that are still in their sessions."""
     found = []
     for pid in family.children(os.getpid()):
         with contextlib.suppress(OSError):
-            if pid == leader or os.getsid(pid) == leader:
+            if pid in leaders or os.getsid(pid) in leaders:
                 found.append(pid)
-    return sorted(found, key=lambda pid: pid != leader)
+    return sorted(found, key=lambda pid: pid not in leaders)
 
 
 def _spawn_piped(request: "dict[str, Any]") -> tuple[int, list[int]]:

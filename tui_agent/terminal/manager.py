@@ -177,13 +177,12 @@ class SessionManager:
     ) -> ExecResult:
         with session.attended(), contextlib.ExitStack() as stack:
             stack.callback(session.printed.subscribe(_tokenizer_loader(session)))
-            if steering:
-                stack.enter_context(steering.over(window))
-            if data and await window.wait_for_user(session) and session.live:
-                session.send(data)
-            elif data:
-                window.notes.append("the input was not sent")
-            await window.wait(session)
+            with steering.over(window, session) if steering else contextlib.nullcontext():
+                if data and await window.wait_for_user(session) and session.live:
+                    session.send(data)
+                elif data:
+                    window.notes.append("the input was not sent")
+                await window.wait(session)
             return await collect(session, budget, time.monotonic() - began, window.notes, self.user_present)
 
     def _forget_old(self) -> None:

@@ -1,9 +1,9 @@
 """Whole lines of text under a cursor. A line is never wrapped, but moves up and down count a terminal's rows."""
 
 import math
-import unicodedata
 
-_MOST_LINES_BACK = 40  # a saved position that is further up has scrolled away, and other text is there now
+_MOST_LINES_BACK = 24  # a saved position that is further up may have scrolled away
+_LONGEST_MEASURED = 1000  # characters; measuring a longer line at each move would be slow
 
 
 class Page:
@@ -108,8 +108,6 @@ class Page:
 
     def _depth(self) -> int:
         """Which of its line's rows the cursor is on. After a full row it waits at the edge."""
-        if self._column < self._columns // 2:
-            return self._rows_down
         before = "".join(self._line[: self._column]).ljust(self._column)
         return max(self._rows_down, self._rows_for(before + " " * (self._column != len(self._line))) - 1)
 
@@ -126,4 +124,10 @@ class Page:
 
 
 def _cells(text: str) -> int:
-    return len(text) + (0 if text.isascii() else sum(unicodedata.east_asian_width(c) in "WF" for c in text))
+    if len(text) > _LONGEST_MEASURED:
+        return len(text)
+    if text.isascii():
+        return len(text.expandtabs())
+    from rich.cells import cell_len
+
+    return cell_len(text.expandtabs())

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import signal
 import time
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ _QUIET_ON_TERMINAL = 0.02
 _QUIET_AT_PROMPT = 0.3
 _QUIET_WITHOUT_PROMPT = 3.0
 _SLOWEST_LOOK = 2.0
+_ENDS_LINE = re.compile(rb"[\r\n\x03\x04\x1a\x1c]")  # Enter, or a key that the terminal acts on at once
 _NO_PROMPT_ENDS = (b"\n", b"...", "…".encode())
 
 
@@ -58,6 +60,7 @@ class Session:
         self._started = self._active = time.monotonic()
         self._ended: float | None = None
         self._at_prompt = False
+        self._password: bytes | None = None
         self._look: asyncio.TimerHandle | None = None
         self._next_look = 0.0
         self._look_in(_QUIET_ON_TERMINAL)
@@ -74,9 +77,13 @@ class Session:
     @property
     def is_asking(self) -> bool:
         """Surer than `waiting`, which a quiet build that also listens for keys may be."""
-        if self.state != "waiting":
-            return self.state == "password"
-        return self._at_prompt or self._pty.wait_state() is Wait.TERMINAL_ONLY
+        blocked = self.state == "waiting" and self._pty.wait_state() is Wait.TERMINAL_ONLY
+        return blocked or self.state == "password"
+
+    @property
+    def discards_keys(self) -> bool:
+        """The user was at a password prompt that has gone, and has not ended the line."""
+        return self._password is not None and not (self.live and self._pty.hides_line())
 
     @property
     def unsent_size(self) -> int:
@@ -98,9 +105,17 @@ class Session:
             self._note_activity(line_ended=b"\r" in data or b"\n" in data)
 
     def type(self, data: bytes) -> None:
-        """Input from the user."""
+        """Input from the user. A password waits here for its line's end, since a prompt may give up meanwhile."""
         self.user_acts.add("typed")
-        self.send(data)
+        if self._password is None:
+            self.send(data)
+        elif _ENDS_LINE.search(data):
+            line = b"" if self.discards_keys else self._password + data
+            self._password = None
+            self.send(line)
+            self.changed.emit(self)
+        else:
+            self._password += data
 
     def interrupt(self) -> None:
         self.send(CTRL_C)
@@ -121,6 +136,7 @@ class Session:
         if self.user_typing and not typing:
             self.user_acts.add("handed back")
         self.user_typing = typing
+        self._password = b"" if typing and self.state == "password" else None
         self.changed.emit(self)
 
     def close(self) -> None:
@@ -174,6 +190,8 @@ class Session:
     def _set_state(self, state: State) -> None:
         if state != self.state:
             self.state = state
+            if state == "password" and self.user_typing:
+                self._password = self._password or b""
             self.changed.emit(self)
 
     def _end(self, code: int | None) -> None:

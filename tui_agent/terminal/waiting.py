@@ -43,7 +43,7 @@ def wait_state(master: int) -> Wait:
     devices = (os.makedev(_PTS_MAJOR, number), os.makedev(*_DEV_TTY))
     # Threads are seen one after another, so one may wake another that was seen asleep. A second look catches that.
     first = _group_state(leader, group, devices)
-    return first and min(first, _group_state(leader, group, devices))
+    return first if first is Wait.NO else min(first, _group_state(leader, group, devices))
 
 
 def _group_state(leader: int, group: int, devices: tuple[int, int]) -> Wait:

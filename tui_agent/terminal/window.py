@@ -37,7 +37,8 @@ class Window:
         self._woken = asyncio.Event()
 
     def end(self, note: str) -> None:
-        self.notes += [] if self._ended else [note]
+        if not self._ended:
+            self.notes.append(note)
         self._ended = True
         self._woken.set()
 
@@ -102,23 +103,34 @@ class Steering:
     def __init__(self, message_waits: Callable[[], bool]) -> None:
         self.has_cut = False
         self._message_waits = message_waits
-        self._windows: set[Window] = set()
+        self._windows: dict[Window, Session] = {}
 
     def end_windows(self) -> None:
-        for window in self._windows if self._message_waits() else ():
-            window.end("the user sent a message")
-            self.has_cut = True
+        for window, session in self._windows.items():
+            if session.live:
+                window.end("the user sent a message")
+                self.has_cut = True
 
     @contextlib.contextmanager
-    def over(self, window: Window) -> Iterator[None]:
+    def over(self, window: Window, session: Session) -> Iterator[None]:
         """A message from before the window began lets a quick command finish, and waits for no slow one."""
-        self._windows.add(window)
-        timer = asyncio.get_running_loop().call_later(_EARLIER_MESSAGE_SECONDS, self.end_windows)
+        loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
+
+        def look_for_message() -> None:
+            nonlocal timer
+            if session.user_typing or session.state == "password":
+                timer = loop.call_later(_EARLIER_MESSAGE_SECONDS, look_for_message)
+            elif self._message_waits():
+                self.end_windows()
+
+        self._windows[window] = session
+        timer = loop.call_later(_EARLIER_MESSAGE_SECONDS, look_for_message)
         try:
             yield
         finally:
             timer.cancel()
-            self._windows.discard(window)
+            del self._windows[window]
 
 
 def _without_echo(text: str, typed: str) -> str:

@@ -61,8 +61,8 @@ class Status:
         if asking := next((s for s in agent.bench.sessions.live if s.state == "password" and not s.user_typing), None):
             first = "" if asking is self._sessions.selected else f"{self.key('next')} to select it, then "
             return f"Session {asking.id} wants a password: {first}{self.key('type')} to type it"
-        if (ended := self._sessions.typing_in) and not ended.live:
-            return f"Session {ended.id} ended at its password prompt. Keys go nowhere until Enter"
+        if self._sessions.typing_in and self._sessions.typing_in.discards_keys:
+            return "The password prompt has gone. Keys go nowhere until Enter"
         return "Waiting for your approval" if agent.bench.gate.pending else ""
 
     def rule(self, agent: Agent, width: int, palette: Palette) -> list[Line]:

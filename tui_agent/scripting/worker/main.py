@@ -92,7 +92,7 @@ def _limit_memory(size: int | None) -> None:
 
 
 def main() -> None:
-    os.setsid()
+    os.setsid()  # the keeper finds what a script started by its session
     connection = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     sys.dont_write_bytecode = True

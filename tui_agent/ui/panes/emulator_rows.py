@@ -59,16 +59,20 @@ def _tightened(spans: list[Span], width: int) -> Line | None:
     slack = sum(len(run[0]) - _LEAST_PADDING for run in runs)
     if not 0 < excess <= slack:
         return None
-    lengths: list[int] = []  # to keep and to drop, in turns
-    omitted = []
+    kept: list[Span] = []
+    omitted, at = [], 0
     for run in runs:
         own = len(run[0]) - _LEAST_PADDING
         dropped = math.ceil(excess * own / slack)
-        lengths += [run.end() - dropped - sum(lengths), dropped]
-        omitted.append((sum(lengths[::2]), run[0][:dropped]))
-        excess, slack = excess - dropped, slack - own
-    kept = list(divide(spans, [*lengths, len(text) - sum(lengths)]))[::2]
-    return Line([span for part in kept for span in part], omitted=omitted)
+        kept += _between(spans, at, run.end() - dropped)
+        omitted.append((sum(len(text) for text, _ in kept), run[0][:dropped]))
+        at, excess, slack = run.end(), excess - dropped, slack - own
+    return Line(kept + _between(spans, at, len(text)), omitted=omitted)
+
+
+def _between(spans: list[Span], start: int, end: int) -> list[Span]:
+    _, wanted = divide(spans, [start, end - start])
+    return wanted
 
 
 class _Row(Block):

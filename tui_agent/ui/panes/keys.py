@@ -1,9 +1,14 @@
 """Turns Textual's keys, pastes and clicks back into the bytes that an xterm would send."""
 
+from __future__ import annotations
+
 import re
-from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 from textual.events import Key, MouseEvent, MouseMove, MouseScrollDown, MouseScrollUp, MouseUp
+
+if TYPE_CHECKING:
+    from tui_agent.terminal.emulator import MouseModes
 
 _LETTERS = {"up": "A", "down": "B", "right": "C", "left": "D", "home": "H", "end": "F"}
 _LOW_FUNCTIONS = {"f1": "P", "f2": "Q", "f3": "R", "f4": "S"}
@@ -17,7 +22,7 @@ _CONTROLLED = {
 }  # fmt: skip
 _MODIFIER_BITS = {"shift": 1, "alt": 2, "ctrl": 4}
 _WHEEL: dict[type, int] = {MouseScrollUp: 64, MouseScrollDown: 65}
-_DRAGS, _ALL_MOVES, _DECIMAL = 1002, 1003, 1006
+_NO_BUTTON, _MOVED = 3, 32
 
 
 def key_bytes(key: Key, application_keys: bool) -> bytes:
@@ -43,14 +48,14 @@ def paste_bytes(text: str, bracketed: bool) -> bytes:
     return b"\x1b[200~" + data.replace(b"\x1b", b"") + b"\x1b[201~" if bracketed else data
 
 
-def mouse_bytes(event: MouseEvent, column: int, row: int, modes: Collection[int]) -> bytes:
-    """`modes` are the mouse modes that the program has turned on. `column` and `row` count from zero."""
-    is_move = isinstance(event, MouseMove)
-    if is_move and not (_ALL_MOVES in modes or (_DRAGS in modes and event.button)):
+def mouse_bytes(event: MouseEvent, column: int, row: int, mouse: MouseModes) -> bytes:
+    """`column` and `row` count from zero."""
+    is_move, is_release = isinstance(event, MouseMove), isinstance(event, MouseUp)
+    if is_move and not (mouse.moves or (mouse.drags and event.button)):
         return b""
-    button = _WHEEL.get(type(event)) or (event.button - 1) % 4 + 32 * is_move
-    code = button + 4 * event.shift + 8 * event.meta + 16 * event.ctrl
-    released = isinstance(event, MouseUp)
-    if _DECIMAL in modes:
-        return f"\x1b[<{code};{column + 1};{row + 1}{'m' if released else 'M'}".encode()
-    return b"\x1b[M" + bytes(min(32 + number, 255) for number in (code | 3 * released, column + 1, row + 1))
+    button = _WHEEL.get(type(event)) or (event.button - 1 if event.button else _NO_BUTTON)
+    flags = _MOVED * is_move + 4 * event.shift + 8 * event.meta + 16 * event.ctrl
+    if mouse.decimal:
+        return f"\x1b[<{button + flags};{column + 1};{row + 1}{'m' if is_release else 'M'}".encode()
+    numbers = ((_NO_BUTTON if is_release else button) + flags, column + 1, row + 1)
+    return b"\x1b[M" + bytes(min(32 + number, 255) for number in numbers)

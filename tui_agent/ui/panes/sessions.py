@@ -44,7 +44,6 @@ class SessionsPane(Pane):
         self._listing = Listing(look, self._list_lines)
         self._choice: Session | None = None
         self._chose_ended = False
-        self._in_password = False  # the user is at a password prompt, and has not ended the line
         self._newest = 0
         self._dismissed: set[int] = set()
 
@@ -77,10 +76,7 @@ class SessionsPane(Pane):
         self._refit()
 
     def choose_next(self) -> None:
-        """One that wants a password; else among the live ones and the latest few that have ended."""
-        if asking := [s for s in self._manager.live if s.state == "password" and s is not self.selected]:
-            self.choose(asking[0])
-            return
+        """Among the live ones and the latest few that have ended."""
         ring = self._ranked(max(listed_rows(self.size.height), len(self._manager.live), 2), with_selected=False)
         if ring and self.selected:
             self.choose(next((session for session in ring if session.id > self.selected.id), ring[0]))
@@ -92,7 +88,7 @@ class SessionsPane(Pane):
             self._refit()
 
     def start_typing(self, session: Session) -> None:
-        self.typing_in, self._in_password = session, session.state == "password"
+        self.typing_in = session
         session.screen.wake()
         session.set_user_typing(True)
         self.view.top = None
@@ -113,8 +109,6 @@ class SessionsPane(Pane):
                 session.type(paste_bytes(event.text, bool(emulator and emulator.bracketed_paste)))
             else:
                 session.type(key_bytes(event, bool(emulator and emulator.application_keys)))
-                self._in_password &= event.key not in ("enter", "escape", "ctrl+c", "ctrl+d")
-            self._leave_if_ended()
 
     def tick(self) -> None:
         self._listing.update()
@@ -132,18 +126,14 @@ class SessionsPane(Pane):
             self.choose(session)
 
     def _on_change(self, session: Session) -> None:
-        self._in_password |= session is self.typing_in and session.state == "password"
-        self._leave_if_ended()
+        # The rest of a password whose prompt gave up must not land in the composer.
+        if session is self.typing_in and not session.live and not session.discards_keys:
+            self.typing_in = None
+            self.post_message(self.TypingEnded())
         is_new, self._newest = session.id > self._newest, max(session.id, self._newest)
         if self._choice and not self._choice.live and (is_new or not self._chose_ended):
             self._choice = None
         self._refit()
-
-    def _leave_if_ended(self) -> None:
-        """The rest of a password whose prompt gave up must not land in the composer."""
-        if self.typing_in and not self.typing_in.live and not self._in_password:
-            self.typing_in = None
-            self.post_message(self.TypingEnded())
 
     def _refit(self) -> None:
         live = self._manager.live
