@@ -2,7 +2,9 @@ import pytest
 
 from tests.support.helpers import until, write
 from tests.support.screens import using
-from tui_agent.agent.config import load_config, saved_keys
+from tui_agent.agent.choice import Choice
+from tui_agent.agent.config import Config, load_config, saved_keys
+from tui_agent.agent.model import Model
 from tui_agent.errors import ConfigError
 from tui_agent.folders import config_folder
 from tui_agent.gateways.providers import LOCAL, Provider
@@ -18,7 +20,7 @@ async def test_set_up_with_any_url_saves_the_choice_and_warns_of_a_small_window(
         await user.sees("No model is set up", "Take the tour")
         await user.press(*"any other", "enter")
         await user.sees("The server's URL")
-        await user.send(server.url.removeprefix("http://"))
+        await user.send(server.url)
         await user.sees("Its protocol")
         await user.press("enter")
         await user.sees("Its key")
@@ -99,3 +101,13 @@ async def test_help_lists_every_action_and_each_has_a_command(workspace):
         await user.sees(*(f"/{action.name} " for action in ACTIONS))
         for action in ACTIONS:
             assert sum(hasattr(topic, f"do_{action.name.replace('-', '_')}") for topic in user.app._commands) == 1
+
+
+async def test_another_model_of_a_server_given_by_url_needs_no_provider(workspace, server):
+    server.fallback = "answered"
+    async with using(workspace) as user:
+        await user.place.desk.use(Model.connect(Choice("", Provider(server.url), "first"), Config()))
+        await user.send("/model org/second")
+        await user.sees("The model is now org/second")
+        await user.ask()
+    assert server.requests[0].body["model"] == "org/second"

@@ -90,7 +90,7 @@ class ModelSetup:
         return await self._ask_key(choice, f"Your key for {name}") if choice.hosted and not choice.key else choice
 
     async def _own_server(self) -> Choice | None:
-        url = await self._app.push_screen_wait(Prompt("The server's URL, with /v1", "http://"))
+        url = await self._app.push_screen_wait(Prompt("The server's URL, such as http://127.0.0.1:8080/v1"))
         if not url:
             return None
         check_url(url)

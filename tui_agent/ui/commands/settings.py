@@ -1,11 +1,12 @@
 """Commands that change the mode, the model, the rules and the theme."""
 
 import asyncio
+import dataclasses
 import typing
 
 from msgspec.structs import replace
 
-from tui_agent.agent.choice import choose
+from tui_agent.agent.choice import Choice, choose, providers
 from tui_agent.agent.config import Effort, load_config, save_setting
 from tui_agent.agent.model import Model
 from tui_agent.errors import AgentError
@@ -34,13 +35,21 @@ class SettingsCommands(Commands):
             self.app.exit(TOUR)
         elif chosen:
             bench.config = replace(bench.config, providers=(await asyncio.to_thread(load_config)).providers)
-            choice = await choose(bench.config, chosen)
-            assert choice
+            choice = await self._choice_of(chosen)
             self.require_idle()
             await self.desk.use(model := Model.connect(choice, bench.config))
             self.place.say(f"The model is now {model.label}.")
             await model.learn_window()
             self.place.check_window()
+
+    async def _choice_of(self, label: str) -> Choice:
+        """On a server that was given by its URL, a name with no provider is another of its models."""
+        config, current = self.desk.bench.config, self.agent.model.choice
+        if current and not current.provider_name and label.partition("/")[0] not in providers(config):
+            return dataclasses.replace(current, model=label)
+        choice = await choose(config, label)
+        assert choice
+        return choice
 
     async def do_effort(self, level: str) -> None:
         self.require_idle()
