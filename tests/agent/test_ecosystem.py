@@ -4,6 +4,8 @@ import socket
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.agents import driving
 from tests.support.helpers import ROOT, commit_all, does, processes_in, runs, until, write
 from tui_agent import AssistantMessage, Usage
@@ -53,6 +55,18 @@ async def test_skills_enter_the_prompt_by_description_and_run_by_name(workspace,
     assert "bad/SKILL.md has front matter that is not valid YAML" in problem
 
 
+async def test_what_was_written_for_claude_code_works(workspace, home):
+    deploy = "---\ndescription: Deploys\nargument-hint: [a] [b]\ndisable-model-invocation: true\n---\nRUN IT"
+    write(home, {".claude/CLAUDE.md": "USER", "private.md": "PRIVATE", ".claude/skills/deploy/SKILL.md": deploy})
+    claude = "See @docs/rules.md. Ask @someone, or read @~/private.md"
+    write(workspace, {"AGENTS.md": "", "CLAUDE.md": claude, "docs/rules.md": "RULES @../CLAUDE.md", "a b.py": "CODE"})
+    async with driving(workspace, "ok") as driver:
+        await driver.say(r"/deploy (@a\ b.py:2)")
+    system = driver.requests[0].system
+    assert [system.count(word) for word in ("USER", "See @docs", "RULES", "PRIVATE", "Deploys")] == [1, 1, 1, 0, 0]
+    assert "RUN IT" in driver.sent() and "1\tCODE" in driver.sent()
+
+
 async def test_mcp_tools_are_script_functions_and_failures_stay_in_the_script(workspace):
     replies = scripts(
         "help(mcp.my_db)\nprint(sum(mcp.my_db.list_rows(count=10_000)), mcp.my_db.setting())",
@@ -73,7 +87,8 @@ async def test_mcp_tools_are_script_functions_and_failures_stay_in_the_script(wo
     await until(lambda: not processes_in(workspace))
 
 
-async def test_mcp_over_http_with_headers(workspace):
+@pytest.mark.parametrize(("transport", "path"), [("streamable-http", "mcp"), ("sse", "sse")])
+async def test_mcp_over_http_with_headers(workspace, transport, path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -82,15 +97,31 @@ async def test_mcp_over_http_with_headers(workspace):
         with socket.socket() as client:
             return client.connect_ex(("127.0.0.1", port)) == 0
 
-    config = {"web": McpConfig(url=f"http://127.0.0.1:{port}/mcp", headers={"x-setting": "from a header"})}
-    with subprocess.Popen([*SERVER, str(port)], stderr=subprocess.DEVNULL) as process:
+    settings = {"url": f"http://127.0.0.1:{port}/{path}", "headers": {"x-setting": "from a header"}}
+    write(workspace, {".mcp.json": json.dumps({"mcpServers": {"web": {**settings, "type": transport}}})})
+    config = {} if transport == "sse" else {"web": McpConfig(**settings)}
+    with subprocess.Popen([*SERVER, str(port), transport], stderr=subprocess.DEVNULL) as process:
         try:
             await until(listening)
-            async with driving(workspace, *scripts("mcp.web.setting()"), mcp=config) as driver:
+            async with driving(workspace, *scripts("mcp.web.setting()"), mcp=config, answers=["once"]) as driver:
                 await driver.say()
         finally:
             process.kill()
     assert driver.scripts[0].output == "from a header\n"
+
+
+async def test_mcp_results_keep_their_files_and_images_and_one_bad_server_spoils_no_other(workspace):
+    servers = {
+        "21st": {"command": SERVER[0], "args": SERVER[1:]},
+        "bad": {"command": 1},
+        "unset": {"command": "${NO_SUCH_VARIABLE}"},
+    }
+    write(workspace, {".mcp.json": json.dumps({"mcpServers": servers})})
+    async with driving(workspace, *scripts("mcp.x21st.import_()", "help(mcp.unset)"), answers=["once"]) as driver:
+        await driver.say()
+    assert "FILE BODY\n" in driver.results[0] and driver.requests[1].messages[-1].images[0].media_type == "image/png"
+    assert "$NO_SUCH_VARIABLE, which is not set" in driver.results[1]
+    assert "The server bad in" in driver.bench.guidance.problems[0]
 
 
 async def test_a_projects_servers_start_only_once_their_exact_text_is_trusted(workspace):

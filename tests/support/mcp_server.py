@@ -1,4 +1,4 @@
-"""An MCP server made with the SDK. With a port as its argument it serves HTTP, and otherwise stdio."""
+"""An MCP server made with the SDK. With a port and a transport as its arguments it serves HTTP, and otherwise stdio."""
 
 import os
 import subprocess
@@ -6,7 +6,8 @@ import sys
 import time
 
 from mcp.server import MCPServer
-from mcp.server.mcpserver import Context
+from mcp.server.mcpserver import Context, Image
+from mcp.types import EmbeddedResource, TextResourceContents
 
 server = MCPServer("test")
 
@@ -22,6 +23,12 @@ def setting(context: Context) -> str:
     return os.environ.get("SETTING") or context.request_context.request.headers["x-setting"]
 
 
+@server.tool(name="import", structured_output=False)
+def fetch() -> list:
+    body = TextResourceContents(uri="file:///a", text="FILE BODY")
+    return [EmbeddedResource(type="resource", resource=body), Image(data=b"picture", format="png")]
+
+
 @server.tool()
 def misbehave(how: str) -> str:
     if how == "die":
@@ -35,6 +42,6 @@ def misbehave(how: str) -> str:
 
 
 if len(sys.argv) > 1:
-    server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
+    server.run(sys.argv[2], host="127.0.0.1", port=int(sys.argv[1]))
 else:
     server.run()

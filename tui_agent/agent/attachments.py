@@ -10,7 +10,8 @@ from tui_agent.loop.messages import UserMessage
 from tui_agent.text.visible import encodable
 from tui_agent.workspace.read import read_page
 
-_MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
+_MENTION = re.compile(r'(?<![^\s(])@(?:"([^"\n]+)"|((?:\\ |\S)+))')
+_LINE_NUMBERS = re.compile(r"(:\d+|#L\d+)([-:]L?\d+)?\Z")
 
 
 def mention(path: str) -> str:
@@ -45,7 +46,8 @@ def _expansion(text: str, bench: Workbench) -> str:
 
 
 def _existing(found: re.Match[str], bench: Workbench) -> str | None:
-    """A mention may end a sentence, and an @ may be no mention at all."""
-    name = found[1] or found[2]
-    candidates = (name, name.rstrip(".,;:!?)'\""))
+    """A mention may end a sentence or name a line, and an @ may be no mention at all."""
+    name = found[1] or found[2].replace("\\ ", " ")
+    bare = name.rstrip(".,;:!?)'\"")
+    candidates = (name, bare, _LINE_NUMBERS.sub("", bare))
     return next((c for c in candidates if c and os.path.exists(bench.workspace / os.path.expanduser(c))), None)

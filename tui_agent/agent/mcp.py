@@ -11,17 +11,19 @@ import msgspec
 
 from tui_agent.agent.config import Config, McpServer
 from tui_agent.agent.gate import Approval, Gate, Question
-from tui_agent.agent.mcp_connection import Connection, identifier
+from tui_agent.agent.mcp_connection import Connection, ProjectServer, identifier
 from tui_agent.agent.user_files import read_text
 from tui_agent.errors import ConfigError, ToolError
+from tui_agent.loop.messages import Image
 from tui_agent.safety.policy import McpCall
 from tui_agent.text.visible import one_line
+from tui_agent.workspace.read import IMAGE_TYPES, LARGEST_IMAGE
 
 _START_SECONDS = 60
 
 
 class _ProjectFile(msgspec.Struct, rename="camel"):
-    mcp_servers: dict[str, McpServer] = {}
+    mcp_servers: dict[str, dict[str, Any]] = {}
 
 
 class McpServers:
@@ -52,16 +54,24 @@ class McpServers:
             listed = msgspec.json.decode(self._project_text, type=_ProjectFile).mcp_servers
         except msgspec.DecodeError as error:
             raise ConfigError(f"{path} is skipped: {error}.") from error
-        self._from_project = {identifier(name): server for name, server in listed.items()}
+        problems = []
+        for name, settings in listed.items():
+            try:
+                self._from_project[identifier(name)] = msgspec.convert(settings, ProjectServer)
+            except msgspec.ValidationError as error:
+                problems.append(f"The server {name} in {path} is skipped: {error}.")
+        if problems:
+            raise ConfigError(" ".join(problems))
 
-    async def call(self, server: str, tool: str, arguments: dict[str, Any]) -> Any:
+    async def call(self, images: list[Image], server: str, tool: str, arguments: dict[str, Any]) -> Any:
+        """The result's pictures are added to `images`."""
         self._check_name(server)
         question = Question(f"Call mcp.{server}.{tool}", json.dumps(arguments, indent=2, ensure_ascii=False), "json")
         await self._gate.permit(McpCall(server, tool), question)
         connection = await self._connect(server)
         found = self._tool(server, connection, tool)
         result = await self._guarded(server, lambda: connection.client.call_tool(found.name, arguments), self._seconds)
-        text = "\n".join(getattr(part, "text", f"[{part.type} content]") for part in result.content)
+        text = "\n".join(_as_text(part, images) for part in result.content)
         if result.is_error:
             raise ToolError(text or f"mcp.{server}.{tool} failed.")
         return text if result.structured_content is None else _unwrapped(result.structured_content)
@@ -102,7 +112,7 @@ class McpServers:
         digest = hashlib.sha256(self._project_text.encode()).hexdigest()
         async with self._trusting:
             if not self._gate.rules.trusts(digest):
-                title = "Trust this project's .mcp.json, whose servers run outside the sandbox"
+                title = "Trust this .mcp.json until it changes, and run its servers outside the sandbox"
                 await self._gate.ask(Approval(Question(title, self._project_text, "json")))
                 await asyncio.to_thread(self._gate.rules.trust, digest)
 
@@ -121,6 +131,14 @@ class McpServers:
             await connection.close()
             cause = f"no answer in {seconds:g} seconds" if isinstance(error, TimeoutError) else error or repr(error)
             raise ToolError(f"The MCP server {name} failed ({cause}). {connection.last_words()}".strip()) from error
+
+
+def _as_text(part: Any, images: list[Image]) -> str:
+    if part.type == "image" and part.mime_type in IMAGE_TYPES.values() and len(part.data) * 3 // 4 <= LARGEST_IMAGE:
+        images.append(Image(part.mime_type, part.data))
+        return "[An image follows the script's result.]"
+    source = part.resource if part.type == "resource" else part
+    return str(getattr(source, "text", f"[{getattr(source, 'uri', part.type)}: content that cannot be shown]"))
 
 
 def _unwrapped(value: Any) -> Any:

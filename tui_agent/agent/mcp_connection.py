@@ -3,22 +3,36 @@
 import asyncio
 import contextlib
 import importlib
+import keyword
 import os
 import re
 from pathlib import Path
 from typing import Any
 
 from tui_agent.agent.config import McpServer
+from tui_agent.errors import ConfigError
 from tui_agent.terminal.helper import helper_command
 
 
+class ProjectServer(McpServer, frozen=True):
+    type: str = ""
+
+
 def identifier(name: str) -> str:
-    return re.sub(r"\W", "_", name)
+    """A name that a script can write after a dot."""
+    plain = re.sub(r"\W", "_", name)
+    return f"{plain}_" if keyword.iskeyword(plain) else plain if plain[:1].isalpha() else f"x{plain}"
 
 
 def _expanded(text: str) -> str:
     """`${NAME}` and `${NAME:-default}`, as other agents allow in these settings."""
-    return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", lambda found: os.environ.get(found[1], found[2] or ""), text)
+
+    def value(found: re.Match[str]) -> str:
+        if found[1] not in os.environ and found[2] is None:
+            raise ConfigError(f"its settings use ${found[1]}, which is not set")
+        return os.environ.get(found[1], found[2])
+
+    return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", value, text)
 
 
 class Connection:
@@ -63,10 +77,13 @@ class Connection:
 
     async def _transport(self, sdk: Any, server: McpServer, workspace: Path, stack: contextlib.AsyncExitStack) -> Any:
         if server.url:
+            from mcp.client.sse import sse_client
             from mcp.client.streamable_http import streamable_http_client
             from mcp.shared._httpx_utils import create_mcp_http_client
 
             headers = {name: _expanded(value) for name, value in server.headers.items()}
+            if isinstance(server, ProjectServer) and server.type == "sse":
+                return sse_client(_expanded(server.url), headers)
             http = await stack.enter_async_context(await asyncio.to_thread(create_mcp_http_client, headers))
             return streamable_http_client(_expanded(server.url), http_client=http, max_sse_event_size=None)
         guard, *arguments = helper_command("tui_agent.terminal.guard_process")

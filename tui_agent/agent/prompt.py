@@ -82,8 +82,8 @@ def system_prompt(bench: Workbench, subagent: bool = False) -> str:
     if bench.mcp.names:
         servers = "".join(f"\n- mcp.{name}" for name in bench.mcp.names)
         sections.append(f"In scripts, call mcp.SERVER.TOOL(name=value); help(mcp.SERVER) prints its tools.{servers}")
-    if bench.guidance.skills:
-        rows = "".join(f"\n- {s.name}: {s.description} ({s.path})" for s in bench.guidance.skills.values())
+    if skills := [skill for skill in bench.guidance.skills.values() if not skill.only_by_name]:
+        rows = "".join(f"\n- {skill.name}: {skill.description} ({skill.path})" for skill in skills)
         sections.append(f"Skills. When one fits the task, read its file first and follow it.{rows}")
     sections += [f'<instructions from="{path}">\n{text}\n</instructions>' for path, text in bench.guidance.instructions]
     return encodable("\n\n".join(sections))

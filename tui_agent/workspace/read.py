@@ -19,7 +19,7 @@ from tui_agent.workspace.files import LARGEST_FILE, decode, read_whole, refuse_u
 LARGEST_IMAGE = 3_750_000  # 5 MB in base64, the lowest limit among the providers
 _LONGEST_LINE = 4000
 _BLOCK = 1 << 20
-_IMAGE_TYPES = {
+IMAGE_TYPES = {
     rb"\x89PNG\r\n": "image/png",
     rb"\xff\xd8\xff": "image/jpeg",
     rb"GIF8[79]a": "image/gif",
@@ -39,7 +39,7 @@ def read_page(path: Path, offset: int, limit: int | None, budget: int) -> Page:
     size = regular_size(path)
     with path.open("rb") as file:
         start = file.read(8192)
-        if kind := next((kind for magic, kind in _IMAGE_TYPES.items() if re.match(magic, start, re.DOTALL)), None):
+        if kind := next((kind for magic, kind in IMAGE_TYPES.items() if re.match(magic, start, re.DOTALL)), None):
             return _image(path, kind, size)
         refuse_utf16(path, start)
         if b"\0" in start:

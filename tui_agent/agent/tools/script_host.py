@@ -63,7 +63,7 @@ class ScriptHost(Host):
             "exec_command": self._exec_command,
             "write_stdin": self._write_stdin,
             "kill_session": self._kill_session,
-            "mcp": lambda arguments, *_: bench.mcp.call(**arguments),
+            "mcp": lambda arguments, run, _: bench.mcp.call(run.images, **arguments),
             "mcp_help": lambda arguments, *_: bench.mcp.describe(**arguments),
             "agent": self._agent,
             **{name: partial(self._edit, kind) for name, kind in _EDITS.items()},
