@@ -6,7 +6,7 @@ from tests.support.agents import driving
 from tests.support.helpers import PNG, call, does, runs, until, write
 from tui_agent import AssistantMessage
 from tui_agent.errors import AgentError
-from tui_agent.terminal import window
+from tui_agent.terminal import steering
 
 LONG = 60_000
 WAIT_FOR_GO = "until [ -e go ]; do sleep 0.01; done; echo built"
@@ -60,7 +60,7 @@ async def test_a_message_from_before_a_window_does_not_wait_it_out(workspace, mo
         driver.agent.submit("sent while the model wrote")
         return runs("sleep 600", yield_time_ms=3_600_000)
 
-    monkeypatch.setattr(window, "_EARLIER_MESSAGE_SECONDS", 0)
+    monkeypatch.setattr(steering, "_EARLIER_MESSAGE_SECONDS", 0)
     async with driving(workspace, reply, "heard") as driver:
         assert (await driver.say()).text == "heard"
     assert driver.requests[1].messages[-1].text == "sent while the model wrote"

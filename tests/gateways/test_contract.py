@@ -24,7 +24,7 @@ from tui_agent import (
     Usage,
     UserMessage,
 )
-from tui_agent.gateways import http
+from tui_agent.gateways import stream
 from tui_agent.gateways.images import ImageFallback
 from tui_agent.loop.events import CallDelta, Notice, ReasoningDelta, Retry
 from tui_agent.loop.messages import Image
@@ -130,7 +130,7 @@ async def test_overflow_is_recognised(gateway, server):
 
 
 async def test_the_next_request_uses_the_same_connection(gateway, server, monkeypatch):
-    monkeypatch.setattr(http, "_LINGER_SECONDS", 600)
+    monkeypatch.setattr(stream, "_LINGER_SECONDS", 600)
     server.fallback = "hi"
     await ask(gateway)
     await until(lambda: not gateway._lingering)

@@ -8,8 +8,9 @@ from tests.support.helpers import processes_in, until
 from tui_agent import ToolError
 from tui_agent.terminal import pty
 from tui_agent.terminal.manager import Launch
+from tui_agent.terminal.steering import Steering
 from tui_agent.terminal.waiting import Wait, wait_state
-from tui_agent.terminal.window import Steering, poll_seconds
+from tui_agent.terminal.window import poll_seconds
 
 LONG = 60_000  # a window that a test never waits out
 

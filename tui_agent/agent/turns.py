@@ -24,7 +24,7 @@ from tui_agent.loop.messages import Message, ToolResult, UserMessage, news
 from tui_agent.scripting.run import Run
 from tui_agent.scripting.script import Operation, Script
 from tui_agent.scripting.tags import TagGateway
-from tui_agent.terminal.window import Steering
+from tui_agent.terminal.steering import Steering
 
 RESUMED = (
     "This conversation was resumed. Its earlier sessions and script variables are gone, but for any listed as live."

@@ -9,7 +9,8 @@ from msgspec.structs import asdict
 from tui_agent.errors import GatewayError
 from tui_agent.gateways.calls import is_whole, new_call_id, replayable_arguments
 from tui_agent.gateways.failures import refusal, stream_failure
-from tui_agent.gateways.http import DONE, HttpGateway
+from tui_agent.gateways.http import HttpGateway
+from tui_agent.gateways.stream import DONE
 from tui_agent.loop.events import CallDelta, Progress, ReasoningDelta, Reply, TextDelta
 from tui_agent.loop.messages import AssistantMessage, Block, Image, Message, ToolCall, ToolResult, Usage
 from tui_agent.loop.protocols import Request

@@ -5,12 +5,10 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import importlib
-import json
 import re
-import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
+from collections.abc import AsyncGenerator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
@@ -18,32 +16,18 @@ from msgspec.structs import replace
 from tui_agent import __version__
 from tui_agent.errors import GatewayError
 from tui_agent.gateways.failures import EmptyReplyError, http_failure
-from tui_agent.loop.events import Progress, Reply
+from tui_agent.gateways.stream import Pacer, ReplyReader, check_is_stream, read_frame, read_on
+from tui_agent.loop.events import Progress
 from tui_agent.loop.messages import AssistantMessage, Block
 from tui_agent.loop.protocols import ReplyStream, Request
 from tui_agent.text.as_json import to_json
 
 if TYPE_CHECKING:
     import httpx
-    from httpx_sse import ServerSentEvent
 
-T = TypeVar("T")
 CONNECT_SECONDS = 5
-_LINGER_SECONDS = 0.25
-_LONG_REPLY_SECONDS, _GATHER_SECONDS, _BUFFERED_SECONDS = 0.5, 0.04, 0.001
 _LEADING_THOUGHT = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
 _STREAM_HEADERS = {"content-type": "application/json", "accept": "text/event-stream"}
-DONE: Block = {"type": "[DONE]"}
-
-
-class ReplyReader(Protocol):
-    """Puts one reply together from a protocol's events."""
-
-    ended: bool
-
-    def read(self, event: Block) -> Iterable[Progress]: ...
-
-    def reply(self) -> Reply: ...
 
 
 class HttpGateway(ABC):
@@ -159,13 +143,13 @@ class HttpGateway(ABC):
                 self._endpoint = self._endpoint or httpx.URL(self._url(self.path))
                 request = client.stream("POST", self._endpoint, content=to_json(body), headers=_STREAM_HEADERS)
                 response = await stack.enter_async_context(request)
-                await _check(response)
+                await check_is_stream(response)
                 frames = await stack.enter_async_context(contextlib.aclosing(EventSource(response).aiter_sse()))
-                pacer = _Pacer()
+                pacer = Pacer()
                 while not reader.ended and (frame := await pacer.wait_for(anext(frames, None))):
-                    for event in _read(reader, frame):
+                    for event in read_frame(reader, frame):
                         yield event
-                task = asyncio.create_task(_read_on(frames, stack.pop_all()))
+                task = asyncio.create_task(read_on(frames, stack.pop_all()))
                 self._lingering.add(task)
                 task.add_done_callback(self._lingering.discard)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
@@ -186,49 +170,3 @@ class HttpGateway(ABC):
         else:
             message = f"The connection to {server} broke off ({str(error) or type(error).__name__})."
         return GatewayError(message, retryable=True)
-
-
-class _Pacer:
-    """Lets the tokens of a long reply gather for a moment, since waking for each one costs more than reading it."""
-
-    def __init__(self) -> None:
-        self._began = time.monotonic()
-        self._caught_up = False
-
-    async def wait_for(self, frame: Awaitable[T]) -> T:
-        if self._caught_up:
-            await asyncio.sleep(_GATHER_SECONDS)
-        asked = time.monotonic()
-        found = await frame
-        self._caught_up = asked - self._began > _LONG_REPLY_SECONDS and time.monotonic() - asked > _BUFFERED_SECONDS
-        return found
-
-
-async def _read_on(frames: AsyncIterator[object], response: contextlib.AsyncExitStack) -> None:
-    """Reaching the stream's end lets the connection be used again. Some servers never end it, so no reply waits."""
-    import httpx
-
-    with contextlib.suppress(httpx.HTTPError, TimeoutError):
-        async with response, asyncio.timeout(_LINGER_SECONDS):
-            async for _ in frames:
-                pass
-
-
-async def _check(response: httpx.Response) -> None:
-    if response.is_success and "text/event-stream" in response.headers.get("content-type", ""):
-        return
-    await response.aread()
-    failure = http_failure(response.status_code, response.headers, response.text)
-    if response.is_success:
-        raise GatewayError(f"{failure} That is no event stream: check the URL and --api.")
-    raise failure
-
-
-def _read(reader: ReplyReader, frame: ServerSentEvent) -> list[Progress]:
-    data = frame.data.strip()
-    if not data or frame.event == "ping":
-        return []
-    try:
-        return list(reader.read(DONE if data == "[DONE]" else json.loads(data)))
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise GatewayError(f"The server sent an event that makes no sense ({error!r}).", retryable=True) from error

@@ -17,7 +17,8 @@ from tui_agent.observable import Signal
 from tui_agent.terminal.keeper import Keeper
 from tui_agent.terminal.result import ExecResult, collect
 from tui_agent.terminal.session import Origin, Session
-from tui_agent.terminal.window import Steering, Window, poll_seconds
+from tui_agent.terminal.steering import Steering
+from tui_agent.terminal.window import Window, poll_seconds
 from tui_agent.text import tokens
 from tui_agent.text.visible import one_line
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterator
 from typing import Any
 
 from tui_agent.errors import ToolError
@@ -11,7 +10,6 @@ from tui_agent.terminal.session import Session
 
 LONGEST_SECONDS = 3600.0
 _LONGEST_BACKOFF = 60.0
-_EARLIER_MESSAGE_SECONDS = 5.0
 _MATCH_OVERLAP = 4096
 _MATCH_SECONDS = 0.1
 
@@ -95,42 +93,6 @@ class Window:
             self.end("wait_for takes too long to match; use a simpler expression")
         if self._matched:
             self._woken.set()
-
-
-class Steering:
-    """Ends one agent's windows when the user has a message for it. `has_cut` stays set until it is cleared."""
-
-    def __init__(self, message_waits: Callable[[], bool]) -> None:
-        self.has_cut = False
-        self._message_waits = message_waits
-        self._windows: dict[Window, Session] = {}
-
-    def end_windows(self) -> None:
-        for window, session in self._windows.items():
-            if session.live:
-                window.end("the user sent a message")
-                self.has_cut = True
-
-    @contextlib.contextmanager
-    def over(self, window: Window, session: Session) -> Iterator[None]:
-        """A message from before the window began lets a quick command finish, and waits for no slow one."""
-        loop = asyncio.get_running_loop()
-        timer: asyncio.TimerHandle
-
-        def look_for_message() -> None:
-            nonlocal timer
-            if session.user_typing or session.state == "password":
-                timer = loop.call_later(_EARLIER_MESSAGE_SECONDS, look_for_message)
-            elif self._message_waits():
-                self.end_windows()
-
-        self._windows[window] = session
-        timer = loop.call_later(_EARLIER_MESSAGE_SECONDS, look_for_message)
-        try:
-            yield
-        finally:
-            timer.cancel()
-            del self._windows[window]
 
 
 def _without_echo(text: str, typed: str) -> str:

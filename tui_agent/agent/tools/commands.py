@@ -17,7 +17,7 @@ from tui_agent.safety.boundary import real, within
 from tui_agent.terminal.manager import Launch
 from tui_agent.terminal.result import ExecResult, collect
 from tui_agent.terminal.session import Origin, Session
-from tui_agent.terminal.window import Steering
+from tui_agent.terminal.steering import Steering
 
 _RENEWED = "a new sandbox protects the new repository, with a new loopback: restart any server that you need to reach"
 _LONGEST_COMMAND = 130_000  # the kernel's limit for one argument is 131,072 bytes

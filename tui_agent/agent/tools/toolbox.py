@@ -20,7 +20,7 @@ from tui_agent.loop.protocols import ToolSpec
 from tui_agent.scripting.session import ScriptSession
 from tui_agent.terminal.result import ExecResult
 from tui_agent.terminal.session import Session
-from tui_agent.terminal.window import Steering
+from tui_agent.terminal.steering import Steering
 from tui_agent.text.visible import encodable
 from tui_agent.workspace.diff import total_counts
 
