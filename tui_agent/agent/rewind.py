@@ -131,7 +131,8 @@ class Rewind:
             return ()
 
     async def counts(self, changes: Changes) -> dict[str, str]:
-        return await asyncio.to_thread(self._checkpoints.counts, changes.since, changes.now)
+        found = await asyncio.to_thread(self._checkpoints.counts, changes.since, changes.now)
+        return {name: found[name] for name in changes.files}
 
     async def diff(self, changes: Changes, name: str) -> FileDiff:
         return await asyncio.to_thread(self._checkpoints.diff, changes.since, changes.now, name)

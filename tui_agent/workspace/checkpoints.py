@@ -69,11 +69,10 @@ class Checkpoints:
         return without(differing, (*old.uncovered, *new.uncovered))
 
     def counts(self, old: Checkpoint, new: Checkpoint) -> dict[str, str]:
-        """The lines added and removed, for each file that `changed` gives."""
+        """The lines added and removed, for each file that differs between the two trees."""
         listing = self._git("diff-tree", "-r", "-z", "--numstat", "--no-renames", old.tree, new.tree)
         rows = (row.split("\t", 2) for row in names(listing))
-        found = {name: "binary" if added == "-" else f"+{added} −{removed}" for added, removed, name in rows}
-        return {name: found[name] for name in self.changed(old, new)}
+        return {name: "binary" if added == "-" else f"+{added} −{removed}" for added, removed, name in rows}
 
     def diff(self, old: Checkpoint, new: Checkpoint, name: str) -> FileDiff:
         return file_diff(name, self._content(old, name), self._content(new, name))

@@ -139,8 +139,7 @@ class CommandTools:
 
     def _sandbox_notes(self, result: ExecResult, session: Session) -> Iterator[str]:
         bench, confinement = self._bench, session.origin.confinement
-        blame = sandbox.blame(result.output, confinement)
-        if blame and (result.exit_code != 0 or _may_hide_failure(session.command)):
+        if blame := _blame(result, session):
             yield blame
         escalated = confinement == "none" != policy.confinement(bench.gate.situation)
         if result.exit_code and escalated and "/tmp/" in session.command:
@@ -154,6 +153,11 @@ class CommandTools:
         return await collect(session, self._capped(budget, False), session.age, notes, user_present=True)
 
 
-def _may_hide_failure(cmd: str) -> bool:
-    """As `git add x 2>&1 | tail` does. A command that only reads is more likely quoting such words."""
-    return "|" in cmd and not all(map(commands.only_reads, shell.parts(cmd) or ()))
+def _blame(result: ExecResult, session: Session) -> str | None:
+    """A pipe hides a failure, as in `git add x 2>&1 | tail`. A command that only reads is more likely quoting one."""
+    succeeded = result.exit_code == 0
+    if succeeded and "|" not in session.command:
+        return None
+    blame = sandbox.blame(result.output, session.origin.confinement)
+    quotes_it = blame and succeeded and all(map(commands.only_reads, shell.parts(session.command) or ()))
+    return None if quotes_it else blame
