@@ -36,6 +36,10 @@ def private(folder: Path) -> Path:
     return folder
 
 
+def repository_root(folder: Path) -> Path | None:
+    return next((parent for parent in (folder, *folder.parents) if os.path.lexists(parent / ".git")), None)
+
+
 def workspace_key(workspace: Path) -> str:
     return hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
 

@@ -10,9 +10,8 @@ from msgspec import Struct
 
 from tui_agent.agent.user_files import read_text
 from tui_agent.errors import ConfigError
-from tui_agent.folders import config_folder
+from tui_agent.folders import config_folder, repository_root
 from tui_agent.safety.boundary import real
-from tui_agent.workspace.git import repository_root
 
 LARGEST_FILE = 64_000
 _NAMES = ("AGENTS.md", "CLAUDE.md")

@@ -5,9 +5,9 @@ import time
 from pathlib import Path
 
 from tui_agent.agent.workbench import Workbench
+from tui_agent.folders import repository_root
 from tui_agent.safety.policy import Situation
 from tui_agent.text.visible import encodable
-from tui_agent.workspace.git import repository_root
 
 _PROJECT_TOOLS = {
     ".venv": "a virtual environment (run .venv/bin/python)",

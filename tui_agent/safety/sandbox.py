@@ -1,6 +1,5 @@
 """Bubblewrap's command line for each confinement, and what to say when it cannot run."""
 
-import itertools
 import os
 import re
 import shutil
@@ -9,7 +8,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tui_agent.folders import cache_folder, config_folder, private, state_folder, workspace_key
+from tui_agent.folders import cache_folder, config_folder, private, repository_root, state_folder, workspace_key
 from tui_agent.safety.boundary import SHARED_TEMPORARY, Boundary, real, within
 from tui_agent.safety.policy import Confinement
 
@@ -106,8 +105,8 @@ def _covers(boundary: Boundary) -> Iterator[Mount]:
     covered = [folder for folder in dict.fromkeys(runtime) if folder.is_dir()]
     yield from ((folder, ["--tmpfs", str(folder)]) for folder in covered)
     yield _bind(real(SHARED_TEMPORARY), True, boundary.temporary)
-    above = (folder for folder in boundary.workspace.parents if os.path.lexists(folder / ".git"))
-    for needed in (real("~"), real("/etc/resolv.conf"), Path("/run/current-system"), *itertools.islice(above, 1)):
+    above = repository_root(boundary.workspace.parent)
+    for needed in filter(None, (real("~"), real("/etc/resolv.conf"), Path("/run/current-system"), above)):
         if needed.exists() and within(needed.parent, (*covered, real(SHARED_TEMPORARY))):
             yield _bind(needed, writable=False)
 

@@ -65,6 +65,14 @@ class ProseBlock(Block):
     def __init__(self, reply: list[str], gap: bool) -> None:
         self.reply, self.gap = reply, gap
 
+    @property
+    def whole_reply(self) -> str:
+        return "".join(self.reply).strip()
+
+    @property
+    def copied(self) -> str:
+        return self.whole_reply
+
     def render(self, width: int, palette: Palette) -> Sequence[Line]:
         return markdown_lines(self.source, width, palette)
 
@@ -74,8 +82,12 @@ class CodeBlock(ProseBlock):
         super().__init__(reply, gap=True)
         self._code = GrowingCode(language)
 
+    @property
+    def copied(self) -> str:
+        return self.source.removesuffix("\n")
+
     def render(self, width: int, palette: Palette) -> Sequence[Line]:
-        return self._code.lines(self.source.removesuffix("\n"), width, palette)
+        return self._code.lines(self.copied, width, palette)
 
 
 class FoldedBlock(Block):
@@ -134,6 +146,10 @@ class CallBlock(Block):
     @property
     def is_partly_shown(self) -> bool:
         return self._glimpse and self._output().count("\n") > _FOLDED_LINES
+
+    @property
+    def copied(self) -> str:
+        return self.subject
 
     @property
     def subject(self) -> str:

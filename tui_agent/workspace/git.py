@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tui_agent.errors import ToolError
+from tui_agent.folders import repository_root
 
 _SETTINGS = (
     "core.hooksPath=/dev/null",
@@ -44,10 +45,6 @@ def git(
 def names(listing: bytes) -> list[str]:
     """The paths in the output of a command that was given `-z`."""
     return os.fsdecode(listing).split("\0")[:-1]
-
-
-def repository_root(folder: Path) -> Path | None:
-    return next((parent for parent in (folder, *folder.parents) if os.path.lexists(parent / ".git")), None)
 
 
 def git_directories(folder: Path) -> list[Path]:

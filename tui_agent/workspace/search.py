@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tui_agent.errors import ToolError
-from tui_agent.workspace.git import git, git_command, git_environment, make_bare, names, repository_root
+from tui_agent.folders import repository_root
+from tui_agent.workspace.git import git, git_command, git_environment, make_bare, names
 
 LARGEST_RESULT = 32 << 20
 _MOST_FORCED = 2000

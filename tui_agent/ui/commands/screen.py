@@ -121,9 +121,7 @@ class ScreenCommands(Commands):
     def do_copy(self, what: str) -> None:
         kind = CodeBlock if what == "code" else ProseBlock
         block = next((b for b in reversed(self.panes.conversation.transcript.blocks) if isinstance(b, kind)), None)
-        self.place.copy(
-            "" if block is None else block.source.removesuffix("\n") if what == "code" else "".join(block.reply).strip()
-        )
+        self.place.copy("" if block is None else block.copied if what == "code" else block.whole_reply)
 
     async def do_find(self, given: str) -> None:
         blocks = self.panes.conversation.transcript.blocks

@@ -6,7 +6,7 @@ from textual.message import Message
 from textual.strip import Strip
 
 from tui_agent.loop.events import Event
-from tui_agent.ui.blocks import CallBlock, CodeBlock, ProseBlock
+from tui_agent.ui.blocks import CallBlock
 from tui_agent.ui.panes.pane import Pane
 from tui_agent.ui.transcript import Transcript
 from tui_agent.ui.view.block import Block
@@ -76,13 +76,8 @@ class ConversationView(Scroller):
             self._choose(block)
 
     def action_copy(self) -> None:
-        block = self._at_cursor()
-        if isinstance(block, CodeBlock):
-            self.post_message(Copy(block.source.removesuffix("\n")))
-        elif isinstance(block, ProseBlock):
-            self.post_message(Copy("".join(block.reply).strip()))
-        elif block:
-            self.post_message(Copy(block.subject if isinstance(block, CallBlock) else block.source))
+        if block := self._at_cursor():
+            self.post_message(Copy(block.copied))
 
     def clicked(self, place: Place) -> None:
         if place.line == 0 and place.block < len(self.blocks):

@@ -15,7 +15,7 @@ from rich.text import Text
 from tui_agent.terminal.session import Session
 from tui_agent.ui.palette import PLAIN, Palette
 from tui_agent.ui.view.block import Block
-from tui_agent.ui.view.lines import Line, Span, divide, safe, width_of, wrap
+from tui_agent.ui.view.lines import Line, Span, divide, safe, text_of, width_of, wrap
 
 if TYPE_CHECKING:
     from tui_agent.terminal.emulator import Emulator
@@ -46,7 +46,7 @@ def _spans(coded: str) -> list[Span]:
 
 def _with_cursor(spans: list[Span], column: int) -> list[Span]:
     spans = [*spans, (" " * (column + 1 - width_of(spans)), PLAIN)]
-    text = "".join(text for text, _ in spans)
+    text = text_of(spans)
     before = len(chop_cells(text, column)[0]) if column else 0
     left, cell, right = divide(spans, [before := min(before, len(text) - 1), 1, len(text) - before - 1])
     return [*left, *((text, style + _CURSOR) for text, style in cell), *right]
@@ -54,8 +54,8 @@ def _with_cursor(spans: list[Span], column: int) -> list[Span]:
 
 def _tightened(spans: list[Span], width: int) -> Line | None:
     """A row that a program padded or ruled out to its terminal's edge, as pytest does, shrinks if it then fits."""
-    text, excess = "".join(text for text, _ in spans), width_of(spans) - width
-    runs = list(_PADDING.finditer(text))
+    text, excess = text_of(spans), width_of(spans) - width
+    runs = list(_PADDING.finditer(text)) if excess > 0 else []
     slack = sum(len(run[0]) - _LEAST_PADDING for run in runs)
     if not 0 < excess <= slack:
         return None
@@ -65,7 +65,7 @@ def _tightened(spans: list[Span], width: int) -> Line | None:
         own = len(run[0]) - _LEAST_PADDING
         dropped = math.ceil(excess * own / slack)
         kept += _between(spans, at, run.end() - dropped)
-        omitted.append((sum(len(text) for text, _ in kept), run[0][:dropped]))
+        omitted.append((len(text_of(kept)), run[0][:dropped]))
         at, excess, slack = run.end(), excess - dropped, slack - own
     return Line(kept + _between(spans, at, len(text)), omitted=omitted)
 
@@ -82,7 +82,7 @@ class _Row(Block):
     def render(self, width: int, palette: Palette) -> Sequence[Line]:
         """A session may be wider than its pane. Lines then wrap here, and a full screen is cropped."""
         spans = _spans(self._coded if self._wraps else self._coded.rstrip(" "))
-        text = "".join(text for text, _ in spans)
+        text = text_of(spans)
         if width_of(spans) > width and text.endswith(" ") and not self._wraps:  # a coloured margin needs no more rows
             spans = next(divide(spans, [min(max(len(text.rstrip(" ")), width), len(text))]))
         if self._cursor is not None:

@@ -7,10 +7,14 @@ from tui_agent.ui.view.lines import Line
 
 
 class Block:
-    source = ""  # what a search looks in, and a copy takes
+    source = ""  # what a search looks in
     gap = False  # whether a blank row goes above it
     unfolded: bool | None = None  # None if it does not fold
     _cache: tuple[int, Palette, Sequence[Line]] | None = None
+
+    @property
+    def copied(self) -> str:
+        return self.source
 
     def lines(self, width: int, palette: Palette) -> Sequence[Line]:
         if self._cache is None or self._cache[:2] != (width, palette):

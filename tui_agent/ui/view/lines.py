@@ -29,7 +29,7 @@ class Line:
 
     @property
     def text(self) -> str:
-        return "".join(text for text, _ in self.body)
+        return text_of(self.body)
 
     def source(self, start: int, end: int) -> str:
         """The text between two indexes, as it was written."""
@@ -54,6 +54,10 @@ class Line:
 BLANK = Line()
 
 
+def text_of(spans: Iterable[Span]) -> str:
+    return "".join(text for text, _ in spans)
+
+
 def width_of(spans: Iterable[Span]) -> int:
     return sum(cell_len(text) for text, _ in spans)
 
@@ -75,7 +79,7 @@ def wrap(
 ) -> list[Line]:
     """One logical line as rows. The gutter goes before the first, and as much space before the others."""
     body, indent = safe(spans), width_of(gutter)
-    rows = list(divide(body, _lengths("".join(text for text, _ in body), max(width - indent, 2), words)))
+    rows = list(divide(body, _lengths(text_of(body), max(width - indent, 2), words)))
     hanging = [(" " * indent, PLAIN)]
     return [Line(row, hanging if at else gutter, fill, at < len(rows) - 1) for at, row in enumerate(rows)]
 
@@ -100,7 +104,7 @@ def fit(spans: Sequence[Span], width: int) -> list[Span]:
         return list(spans)
     if width < 3:
         return []
-    text = "".join(text for text, _ in spans)
+    text = text_of(spans)
     kept = next(divide(spans, [len(chop_cells(text[: width * 2], width - 1)[0])]))
     return [*kept, ("…", kept[-1][1] if kept else PLAIN)]
 

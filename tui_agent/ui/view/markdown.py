@@ -11,7 +11,7 @@ from rich.style import Style
 
 from tui_agent.ui.palette import BOLD, PLAIN, Palette
 from tui_agent.ui.view.code import GrowingCode
-from tui_agent.ui.view.lines import BLANK, Line, Span, safe, width_of, wrap
+from tui_agent.ui.view.lines import BLANK, Line, Span, safe, text_of, width_of, wrap
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -78,7 +78,7 @@ class _Renderer:
                 inner = list(self._inline(child, style + _EMPHASIS.get(child.type, PLAIN)))
                 yield from inner
                 address = str(child.attrs.get("href") or child.attrs.get("src") or "")
-                if address and address != "".join(text for text, _ in inner):
+                if address and address != text_of(inner):
                     yield f" ({address})", self._palette.muted
             elif child.token:
                 yield child.content, style
