@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from tests.support.helpers import does, runs, until, write
+from tests.support.helpers import does, need_sandbox, runs, until, write
 from tests.support.screens import Dripping, using
 from tui_agent import GatewayError, TurnEnd
 from tui_agent.ui import follower
@@ -56,6 +56,7 @@ def test_wrapping_loses_nothing_and_fits(text, width, words):
 
 @pytest.mark.parametrize(("text", "shown"), [("ls [/tmp]",) * 2, ("a[i] = b[red]",) * 2, ("x\x1b[2Jy\x07", "x␛[2Jy␇")])
 async def test_outside_text_is_only_text(home, text, shown):
+    need_sandbox()
     workspace = home / text
     workspace.mkdir(parents=True)
     replies = does("read_file", path=text), text, runs("make", workdir=text), GatewayError(text)
