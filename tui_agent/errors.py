@@ -38,3 +38,11 @@ class GatewayError(AgentError):
         self.overflow = overflow
         self.retry_after = retry_after
         self.status = status
+
+
+class HttpError(AgentError):
+    """A request failed before its whole answer arrived."""
+
+    def __init__(self, message: str, *, retryable: bool = False) -> None:
+        super().__init__(message)
+        self.retryable = retryable

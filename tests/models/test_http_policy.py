@@ -14,8 +14,8 @@ from tests.models.support import ask_once, configured, connected
 from tests.support.helpers import COMMAND, need, need_sandbox
 from tests.support.server import Raw
 from tui_agent import Request, UserMessage, http_policy
-from tui_agent.errors import GatewayError
-from tui_agent.http_policy import HttpError
+from tui_agent.errors import GatewayError, HttpError
+from tui_agent.http_policy.proxies import proxy_for
 
 PROXY = "http://127.0.0.1:1"
 
@@ -109,7 +109,7 @@ async def test_loopback_never_goes_through_a_proxy(server, monkeypatch):
 )
 def test_every_name_of_loopback_is_exempt(host, monkeypatch):
     monkeypatch.setenv("ALL_PROXY", PROXY)
-    assert http_policy.proxy_for(f"http://{host}:8080/v1") is None
+    assert proxy_for(f"http://{host}:8080/v1") is None
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_every_name_of_loopback_is_exempt(host, monkeypatch):
 def test_no_proxy_is_read_as_curl_reads_it(no_proxy, url, exempt, monkeypatch):
     monkeypatch.setenv("ALL_PROXY", PROXY)
     monkeypatch.setenv("NO_PROXY", no_proxy)
-    assert http_policy.proxy_for(url) == (None if exempt else PROXY)
+    assert proxy_for(url) == (None if exempt else PROXY)
 
 
 async def test_a_proxy_of_an_unknown_kind_is_named(server, monkeypatch):

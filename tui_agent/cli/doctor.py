@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import Any
 
-from tui_agent import __version__, http_policy, programs
+from tui_agent import __version__, programs
 from tui_agent.cli.doctor_files import agent_files
 from tui_agent.cli.findings import BROKEN, OK, WARNING, Finding
 from tui_agent.cli.live_checks import LiveChecks
@@ -19,6 +19,7 @@ from tui_agent.cli.printer import write
 from tui_agent.engine.launch import LaunchOptions
 from tui_agent.errors import AgentError, ConfigError, GatewayError
 from tui_agent.folders import offline
+from tui_agent.http_policy.proxies import proxy_for
 from tui_agent.models import prices
 from tui_agent.models.endpoint import NO_MODEL, ModelEndpoint
 from tui_agent.models.model import Model
@@ -103,7 +104,7 @@ async def _model(options: LaunchOptions, live: bool) -> AsyncIterator[Finding]:
         return
     endpoint = model.endpoint
     yield Finding(OK, "model", _describe(endpoint))
-    if proxy := http_policy.proxy_for(endpoint.provider.base_url):
+    if proxy := proxy_for(endpoint.provider.base_url):
         yield Finding(OK, "proxy", proxy)
     async with contextlib.aclosing(model):
         server = await _server(endpoint)

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from tui_agent import http_policy
 from tui_agent.errors import ConfigError
 from tui_agent.gateways.providers import LOCAL
+from tui_agent.http_policy.proxies import is_loopback
 from tui_agent.loop.events import Notice
 from tui_agent.models.provider_table import providers
 from tui_agent.network.access import HostAccess
@@ -56,6 +56,6 @@ def reserved_ports(config: Config, more_urls: Iterable[str]) -> set[int]:
     for url in (*urls, *more_urls):
         with contextlib.suppress(ValueError):
             parts = urlsplit(url if "://" in url else f"//{url}")
-            if http_policy.is_loopback(parts.hostname or ""):
+            if is_loopback(parts.hostname or ""):
                 ports.add(parts.port or (443 if parts.scheme == "https" else 80))
     return ports

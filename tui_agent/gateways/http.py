@@ -20,7 +20,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from tui_agent import http_policy
-from tui_agent.errors import GatewayError
+from tui_agent.errors import GatewayError, HttpError
 from tui_agent.gateways.calls import with_valid_ids
 from tui_agent.gateways.failures import EmptyReplyError, ServerError, http_failure
 from tui_agent.gateways.item_cache import ItemCache
@@ -254,9 +254,11 @@ class HttpGateway(ABC):
 
         try:
             yield
-        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError, http_policy.HttpError) as error:
-            failure = http_policy.failure(error, self._base.geturl(), idle_seconds)
-            raise GatewayError(str(failure), retryable=failure.retryable) from error
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError, HttpError) as error:
+            from tui_agent.http_policy.failures import failure
+
+            named = failure(error, self._base.geturl(), idle_seconds)
+            raise GatewayError(str(named), retryable=named.retryable) from error
 
 
 def _session_id(request: Request) -> str:

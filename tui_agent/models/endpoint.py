@@ -22,7 +22,7 @@ from tui_agent.gateways.providers import (
     Api,
     Provider,
 )
-from tui_agent.http_policy import is_loopback
+from tui_agent.http_policy.proxies import is_loopback
 from tui_agent.models.cost import Billing
 from tui_agent.models.key_command import KeyCommand
 from tui_agent.models.provider_table import address_variable, check_url

@@ -13,8 +13,8 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-from tui_agent import http_policy
 from tui_agent.errors import DeniedError, ToolError
+from tui_agent.http_policy.proxies import is_loopback, proxy_for
 from tui_agent.network.hosts import Destination, HostPattern, local_kind
 from tui_agent.terminal.traffic import Traffic
 
@@ -127,7 +127,7 @@ class HostAccess:
                 requester.any_host = True
 
     async def _route(self, destination: Destination, scheme: str) -> Route:
-        proxy = http_policy.proxy_for(f"{scheme}://{destination.authority}")
+        proxy = proxy_for(f"{scheme}://{destination.authority}")
         if destination.address:
             return Route([destination.host], proxy)
         addresses: Sequence[str] = []
@@ -169,7 +169,7 @@ def _refuse_unasked(destination: Destination) -> None:
         return
     if destination.address and (kind := local_kind([destination.host])):
         raise _local_refusal(destination, kind)
-    if http_policy.is_loopback(destination.host):
+    if is_loopback(destination.host):
         raise _local_refusal(destination, "loopback")
 
 

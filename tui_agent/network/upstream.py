@@ -5,7 +5,8 @@ import base64
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from tui_agent import http_policy
+from tui_agent.errors import HttpError
+from tui_agent.http_policy.transport import tls_context
 from tui_agent.network.access import Route, resolve
 from tui_agent.network.hosts import Destination
 from tui_agent.network.streams import Stream, connect
@@ -55,12 +56,12 @@ async def open_proxy(route: Route) -> Stream:
         port = proxy.port or _PROXY_PORTS[proxy.scheme]
         tls: dict[str, Any] = {}
         if proxy.scheme == "https":
-            tls["ssl"] = await asyncio.to_thread(http_policy.tls_context)
+            tls["ssl"] = await asyncio.to_thread(tls_context)
             tls["server_hostname"] = host
         return await Stream.over(await connect(await resolve(host), port), **tls)
     except (ValueError, KeyError) as error:
         raise OSError("the user's proxy setting is no HTTP or SOCKS 5 address") from error
-    except (OSError, http_policy.HttpError) as error:
+    except (OSError, HttpError) as error:
         raise OSError(f"the user's own proxy cannot be reached: {error}") from error
 
 

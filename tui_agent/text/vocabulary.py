@@ -10,6 +10,7 @@ import os
 from pathlib import Path
 
 from tui_agent import http_policy
+from tui_agent.errors import HttpError
 from tui_agent.folders import cache_folder, offline, write_private
 
 URL = "https://openaipublic.blob.core.windows.net/encodings/o200k_base.tiktoken"
@@ -38,7 +39,7 @@ def download(url: str = URL) -> None:
     """
     if offline() or is_whole():
         return
-    with contextlib.suppress(http_policy.HttpError, OSError):
+    with contextlib.suppress(HttpError, OSError):
         request = http_policy.request("GET", url, max_bytes=_MAX_BYTES, seconds=_SECONDS)
         data = asyncio.run(request).body
         if hashlib.sha256(data).hexdigest() == SHA256:

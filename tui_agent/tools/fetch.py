@@ -7,7 +7,8 @@ from urllib.parse import SplitResult, urljoin, urlsplit
 from msgspec import Struct
 
 from tui_agent import http_policy
-from tui_agent.errors import ToolError
+from tui_agent.errors import HttpError, ToolError
+from tui_agent.http_policy.transport import NO_PROXY_EXTENSION
 from tui_agent.network.access import Requester, Route
 from tui_agent.text.visible import plural
 from tui_agent.tools.listing import listing
@@ -72,7 +73,7 @@ async def _get(
     authority = _authority(host, parts.port)
     headers = {"accept": _ACCEPT, "host": authority}
     targets = [authority] if route.proxy else [_authority(each, port) for each in route.addresses]
-    extensions = {"sni_hostname": host, http_policy.NO_PROXY_EXTENSION: not route.proxy}
+    extensions = {"sni_hostname": host, NO_PROXY_EXTENSION: not route.proxy}
     deadline = time.monotonic() + seconds
     while True:
         url = parts._replace(netloc=targets.pop(0)).geturl()
@@ -85,7 +86,7 @@ async def _get(
                 headers=headers,
                 extensions=extensions,
             )
-        except http_policy.HttpError as error:
+        except HttpError as error:
             if not (targets and error.retryable and time.monotonic() < deadline):
                 raise ToolError(f"Cannot fetch from {authority}. {error}") from error
 

@@ -9,9 +9,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from tui_agent.errors import ConfigError
+from tui_agent.errors import ConfigError, HttpError
 from tui_agent.folders import config_folder, private, try_lock, write_private
-from tui_agent.http_policy import HttpError
 
 LOCK_SECONDS = 90
 
