@@ -15,7 +15,7 @@ from tui_agent.gateways.providers import HOSTED, LOCAL
 from tui_agent.harbor import commands, trajectory
 from tui_agent.harbor.model_setup import BUILT_IN, model_setup
 from tui_agent.harbor.wheel import check_source, wheel_of
-from tui_agent.models.endpoint import named
+from tui_agent.models.choosing import named
 from tui_agent.settings.config import load_config
 
 KEY = "sk-made-up-for-the-test"

@@ -11,7 +11,7 @@ from tests.support.screens import using
 from tests.support.server import Raw, Say, chat_delta
 from tui_agent.errors import ConfigError
 from tui_agent.loop.events import TextDelta
-from tui_agent.models.endpoint import choose
+from tui_agent.models.choosing import choose
 from tui_agent.models.model import Model
 
 # The test server counts 100 tokens in and 10 out, so each request costs one dollar.

@@ -6,8 +6,9 @@ from tests.models.support import configured
 from tui_agent import Usage
 from tui_agent.gateways.providers import HOSTED
 from tui_agent.models import prices
+from tui_agent.models.choosing import choose
 from tui_agent.models.cost import Cost, UsageRecord
-from tui_agent.models.endpoint import SIGNED_IN, ModelEndpoint, choose
+from tui_agent.models.endpoint import SIGNED_IN, ModelEndpoint
 
 
 def hosted(label, **fields):

@@ -13,7 +13,7 @@ from tests.support.server import Raw
 from tui_agent.errors import GatewayError
 from tui_agent.folders import config_folder
 from tui_agent.models import key_command
-from tui_agent.models.endpoint import choose
+from tui_agent.models.choosing import choose
 from tui_agent.models.sign_in import chatgpt_store
 from tui_agent.settings.config import load_config
 

@@ -11,7 +11,7 @@ from tests.support.helpers import COMMAND, until, write
 from tui_agent.cli import main
 from tui_agent.errors import ConfigError
 from tui_agent.folders import config_folder
-from tui_agent.models.endpoint import choose
+from tui_agent.models.choosing import choose
 from tui_agent.models.sign_in import callback, chatgpt_store
 from tui_agent.models.sign_in.browser import open_page
 from tui_agent.models.sign_in.callback import SignInError

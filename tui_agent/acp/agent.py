@@ -15,7 +15,7 @@ from tui_agent import __version__, programs
 from tui_agent.acp.session import EditorSession
 from tui_agent.engine import LaunchOptions, Mode, open_engine, stored_conversations
 from tui_agent.errors import AgentError
-from tui_agent.models.endpoint import NO_MODEL
+from tui_agent.models.choosing import NO_MODEL
 from tui_agent.settings.config import McpConfig
 
 _MODES = {

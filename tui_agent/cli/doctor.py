@@ -13,15 +13,17 @@ from typing import Any
 from tui_agent import __version__, programs
 from tui_agent.cli.doctor_files import agent_files
 from tui_agent.cli.findings import BROKEN, OK, WARNING, Finding
+from tui_agent.cli.flags import workspace_of
 from tui_agent.cli.live_checks import LiveChecks
-from tui_agent.cli.options import launch_options, workspace_of
+from tui_agent.cli.options import launch_options
 from tui_agent.cli.printer import write
 from tui_agent.engine.launch import LaunchOptions
 from tui_agent.errors import AgentError, ConfigError, GatewayError
 from tui_agent.folders import offline
 from tui_agent.http_policy.proxies import proxy_for
 from tui_agent.models import prices
-from tui_agent.models.endpoint import NO_MODEL, ModelEndpoint
+from tui_agent.models.choosing import NO_MODEL
+from tui_agent.models.endpoint import ModelEndpoint
 from tui_agent.models.model import Model
 from tui_agent.safety import sandbox
 from tui_agent.settings.config import config_path, load_config

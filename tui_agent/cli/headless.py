@@ -12,7 +12,7 @@ from tui_agent.cli.printer import Printer
 from tui_agent.engine import Engine, LaunchOptions, open_engine
 from tui_agent.errors import ConfigError
 from tui_agent.loop.events import Notice, TurnEnd
-from tui_agent.models.endpoint import NO_MODEL
+from tui_agent.models.choosing import NO_MODEL
 from tui_agent.terminal.session import Session
 from tui_agent.text.visible import one_line
 

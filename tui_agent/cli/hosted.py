@@ -24,7 +24,7 @@ from tui_agent.host.host import Host
 from tui_agent.host.launch import drop_streams
 from tui_agent.host.protocol import Message
 from tui_agent.host.screens import load_app
-from tui_agent.models.endpoint import NO_MODEL
+from tui_agent.models.choosing import NO_MODEL
 from tui_agent.models.model import Model
 from tui_agent.settings.config import Config
 from tui_agent.text.visible import one_line, plural, visible

@@ -18,7 +18,8 @@ from tui_agent.history.entries import ScreenRecord
 from tui_agent.history.journal import Journal
 from tui_agent.loop.events import Event, MessageAdded, Notice, TurnEnd
 from tui_agent.loop.messages import ToolResult, news
-from tui_agent.models.model import Model, UsageRecord
+from tui_agent.models.cost import UsageRecord
+from tui_agent.models.model import Model
 from tui_agent.observable import Signal
 from tui_agent.safety.policy import Mode
 from tui_agent.terminal.session import Session

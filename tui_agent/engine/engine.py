@@ -25,8 +25,7 @@ from tui_agent.engine.events import (
     TranscriptEvent,
 )
 from tui_agent.engine.launch import LaunchOptions, endpoint_for
-from tui_agent.engine.loaded import Loaded
-from tui_agent.engine.status import Activity, Status
+from tui_agent.engine.status import Activity, Loaded, Status
 from tui_agent.engine.user_commands import follow_user_command
 from tui_agent.environment.approvals import Answer, Approval
 from tui_agent.environment.environment import Environment

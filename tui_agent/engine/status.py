@@ -1,10 +1,12 @@
 """The state of the engine, as a front end shows it."""
 
 import time
+from pathlib import Path
 from typing import Self
 
 from msgspec import Struct
 
+from tui_agent.environment.environment import Environment
 from tui_agent.history.entries import PlanStep
 from tui_agent.loop import events
 from tui_agent.loop.messages import Usage
@@ -81,3 +83,20 @@ def _words(event: object) -> str:
     if event.call.name == "eval":
         return "Running a script"
     return one_line(" ".join(describe_call(event.call)), 40)
+
+
+class Loaded(Struct, frozen=True):
+    """What the agent has read from the user's and the project's files."""
+
+    instructions: tuple[Path, ...]
+    skills: tuple[str, ...]  # commands too
+    mcp_servers: tuple[str, ...]
+
+    @classmethod
+    def of(cls, environment: Environment) -> Self:
+        guidance = environment.guidance
+        return cls(
+            instructions=tuple(instruction.path for instruction in guidance.instructions),
+            skills=tuple(guidance.skills),
+            mcp_servers=tuple(environment.mcp.names),
+        )

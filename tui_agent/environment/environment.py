@@ -16,7 +16,7 @@ from tui_agent.environment.network_setup import open_network
 from tui_agent.errors import ConfigError, ToolError
 from tui_agent.folders import RunFolder
 from tui_agent.loop.events import Notice
-from tui_agent.models.endpoint import key_variables
+from tui_agent.models.provider_table import key_variables
 from tui_agent.observable import Signal
 from tui_agent.safety.inspection import Inspector
 from tui_agent.safety.path_policy import PathPolicy

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from tui_agent.loop.messages import AssistantMessage, Message, ToolResult, Usage, UserMessage
 from tui_agent.loop.protocols import ToolSpec
-from tui_agent.models.cost import Billing, Cost
-from tui_agent.models.model import UsageRecord
+from tui_agent.models.cost import Billing, Cost, UsageRecord
 from tui_agent.scripting.script import Script
 from tui_agent.text.cut import both_ends
 from tui_agent.text.file_diff import FileDiff

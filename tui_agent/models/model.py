@@ -16,8 +16,7 @@ from tui_agent.gateways.retry import RetryingGateway
 from tui_agent.loop.messages import Usage
 from tui_agent.loop.protocols import Gateway, ReplyStream, Request
 from tui_agent.models import prices
-from tui_agent.models.cost import Billing, CostLimit
-from tui_agent.models.cost import UsageRecord as UsageRecord
+from tui_agent.models.cost import Billing, CostLimit, UsageRecord
 from tui_agent.models.endpoint import ModelEndpoint
 from tui_agent.models.keyed_gateway import KeyedGateway
 from tui_agent.observable import Signal

@@ -8,7 +8,8 @@ from textual.app import App
 
 from tui_agent.errors import AgentError, GatewayError
 from tui_agent.models import setup
-from tui_agent.models.endpoint import ModelEndpoint, local_servers
+from tui_agent.models.choosing import local_servers
+from tui_agent.models.endpoint import ModelEndpoint
 from tui_agent.models.provider_table import check_url
 from tui_agent.models.sign_in.services import model_services
 from tui_agent.settings.config import Config
