@@ -20,9 +20,13 @@ _PLAIN_KEYWORDS = ("type", "enum", "default", "description")
 
 def parse(tool: Tool[A], values: Values) -> A:
     """Checks arguments, taken as the model meant them. Unknown ones are ignored."""
-    given = as_meant(tool, values)
+    return checked(tool, as_meant(tool, values))
+
+
+def checked(tool: Tool[A], values: Values) -> A:
+    """Checks arguments that are already under the tool's own names."""
     try:
-        return msgspec.convert(given, tool.arguments, strict=False)
+        return msgspec.convert(values, tool.arguments, strict=False)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise ToolError(
             f"Wrong arguments: {error}. Send {tool.name}({_signature(tool)})."

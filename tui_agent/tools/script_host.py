@@ -127,7 +127,8 @@ class ScriptHost(Host):
         self, tool: Tool[Any], values: dict[str, Any], run: Run, operation: Operation
     ) -> Any:
         caller = Caller(self._toolbox, run.script.call_id, run, operation)
-        outcome = await self._toolbox.invoke(tool.name, {**tool.script_defaults, **values}, caller)
+        arguments = parse(tool, {**tool.script_defaults, **values})
+        outcome = await self._toolbox.invoke(tool, arguments, caller)
         run.images += outcome.images
         operation.detail = outcome.summary or operation.detail
         if outcome.failed:

@@ -45,7 +45,7 @@ def _matches(arguments: Search, path: Path, files: FileAccess) -> list[tuple[str
 
 
 def _translate(values: dict[str, Any]) -> None:
-    flags = (values.pop(name, False) for name in ("-i", "ignore_case", "case_insensitive"))
+    flags = [values.pop(name, False) for name in ("-i", "ignore_case", "case_insensitive")]
     if any(flags) and "pattern" in values:
         values["pattern"] = f"(?i){values['pattern']}"
 

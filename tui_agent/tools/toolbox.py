@@ -21,7 +21,7 @@ from tui_agent.terminal.steering import Steering
 from tui_agent.text.app_tags import as_output
 from tui_agent.text.visible import encodable
 from tui_agent.tools.apply_patch import patch_in_command
-from tui_agent.tools.arguments import parse
+from tui_agent.tools.arguments import checked, parse
 from tui_agent.tools.catalog import CALLABLE, TOOLS
 from tui_agent.tools.events import ScriptOpened, ToolEvent
 from tui_agent.tools.files import FileAccess
@@ -31,7 +31,7 @@ from tui_agent.tools.missing_files import with_near_names
 from tui_agent.tools.nested_instructions import NestedInstructions
 from tui_agent.tools.script_host import ScriptHost
 from tui_agent.tools.sessions import StartedSessions
-from tui_agent.tools.tool import Caller, Outcome, Values
+from tui_agent.tools.tool import A, Caller, Outcome, Tool
 
 DEFAULT_BUDGET = 10_000
 
@@ -83,18 +83,16 @@ class Toolbox:
     def is_subagent(self) -> bool:
         return self.main is None
 
-    async def invoke(self, name: str, values: Values, caller: Caller) -> Outcome:
-        """Checks the arguments, and runs the tool. Raises `ToolError` or `OSError` if it fails."""
-        tool = TOOLS[name]
-        arguments = parse(tool, values)
+    async def invoke(self, tool: Tool[A], arguments: A, caller: Caller) -> Outcome:
+        """Runs a tool between its hooks. Raises `ToolError` or `OSError` if it fails."""
         if self.main and not caller.is_script:
             await self.main.before_action()
         if self.hooks.active:
-            checked = asdict(arguments)
-            updated = await self.hooks.before(name, checked, caller)
-            if updated != checked:
+            values = asdict(arguments)
+            updated = await self.hooks.before(tool.name, values, caller)
+            if updated != values:
                 arguments = parse(tool, updated)
-        if not (tool.read or name == "eval"):
+        if not (tool.read or tool.name == "eval"):
             self.files.forget_early()  # it may change what they read
         try:
             outcome = await tool.run(arguments, caller)
@@ -102,7 +100,7 @@ class Toolbox:
             raise await asyncio.to_thread(with_near_names, error, caller) from error
         self.instructions.touch_in(asdict(arguments))
         if self.hooks.active:
-            await self.hooks.after(name, asdict(arguments), outcome, caller)
+            await self.hooks.after(tool.name, asdict(arguments), outcome, caller)
         if not tool.read:
             await self.environment.git_alarm.check()
         return outcome
@@ -150,15 +148,16 @@ class Toolbox:
             raise ToolError(
                 "Not run: the user sent a message while an earlier call was still waiting."
             )
-        name = CALLABLE[call.name].name
-        values = as_meant(TOOLS[name], call.parse())
-        if name == "exec_command" and (patch := patch_in_command(values, self.environment)):
-            name = "apply_patch"
+        tool = CALLABLE[call.name]
+        values = as_meant(tool, call.parse())
+        if tool.name == "exec_command" and (patch := patch_in_command(values, self.environment)):
+            tool = TOOLS["apply_patch"]
             values = {"patch": patch}
         try:
-            outcome = await self.invoke(name, values, Caller(self, call.id))
+            outcome = await self.invoke(tool, checked(tool, values), Caller(self, call.id))
         except OSError as error:
-            raise ToolError(_for_model(f"{error.filename or name}: {error.strerror}.")) from error
+            message = f"{error.filename or tool.name}: {error.strerror}."
+            raise ToolError(_for_model(message)) from error
         except ToolError as error:
             raise ToolError(_for_model(str(error))) from error
         details = dict(outcome.details)
