@@ -100,6 +100,16 @@ async def editing(server, workspace, mode="full", choices=()):
         await serving
 
 
+async def test_a_call_under_another_name_has_its_tools_kind(server, workspace):
+    server.replies = [calls("Read", file_path="a.py"), calls("Eval", code="1 + 1"), "Done."]
+    async with editing(server, workspace) as editor:
+        await editor.begin()
+        await editor.say("do it")
+    read, script = editor.of_kind("tool_call")
+    assert (read.kind, read.locations[0].path) == ("read", str(workspace / "a.py"))
+    assert (script.kind, script.content[0].content.text) == ("execute", "```python\n1 + 1\n```")
+
+
 async def test_a_turn_streams_its_text_and_shows_its_calls_with_diffs(server, workspace):
     write(workspace, {"a.py": "x = 1\ny = 2\n"})
     server.replies = [

@@ -9,6 +9,9 @@ import pytest
 from tests.support.agents import driving
 from tests.support.helpers import does, write
 from tui_agent.engine import describe_call
+from tui_agent.history.export import as_markdown
+from tui_agent.scripting.tags import EVAL_SPELLINGS
+from tui_agent.tools.catalog import CALLABLE
 
 
 async def result_of(workspace, reply, **config):
@@ -161,3 +164,17 @@ async def test_a_notebook_is_read_as_its_cells(workspace):
     assert all(f"[cell {n}: code]" in result and f"plot({n})" in result for n in range(8))
     assert result.count("(image/png)") == 8
     assert "QUJD" not in result
+
+
+def test_the_tag_gateway_knows_every_name_of_the_script_tool():
+    assert set(EVAL_SPELLINGS) == {name for name, tool in CALLABLE.items() if tool.name == "eval"}
+
+
+async def test_a_script_under_another_name_is_shown_as_a_script(workspace):
+    async with driving(workspace, does("Eval", code="print(6 * 7)"), "Done.") as driver:
+        activities = []
+        driver.engine.events.subscribe(lambda _: activities.append(driver.engine.status.activity))
+        await driver.say()
+        assert "```python\nprint(6 * 7)\n```" in as_markdown(driver.agent.journal)
+    assert {"Writing a script", "Running a script"} <= {each.words for each in activities if each}
+    assert [script.output for script in driver.scripts] == ["42\n"]

@@ -134,8 +134,11 @@ async def test_a_job_that_had_exited_is_not_said_to_have_been_ended(workspace, h
 
 async def test_the_jobs_of_an_app_that_was_killed_are_said_to_have_been_ended(workspace, server):
     left_running = {"cmd": "sleep 600", "yield_time_ms": 1}
-    waited_for = {"cmd": "touch up; sleep 700", "yield_time_ms": 600_000}
-    server.replies = [Say(calls=[("exec_command", each)]) for each in (left_running, waited_for)]
+    waited_for = {"command": "touch up; sleep 700", "timeout": 600_000}  # as other agents say it
+    server.replies = [
+        Say(calls=[("exec_command", left_running)]),
+        Say(calls=[("Bash", waited_for)]),
+    ]
     command = [COMMAND, "run", "--base-url", server.url, "-m", "scripted", "--mode", "full", "go"]
     with subprocess.Popen(command, cwd=workspace, stdin=subprocess.DEVNULL) as app:
         try:

@@ -16,6 +16,7 @@ from tui_agent.engine import (
     describe_call,
     result_diffs,
     result_output,
+    tool_name,
 )
 from tui_agent.loop.events import (
     CallStart,
@@ -148,7 +149,7 @@ class Translator:
         call_id = self.new_id()
         self._calls[call.id] = (call_id, call)
         self._separator = ""
-        kind = _KINDS.get(call.name, "other")
+        kind = _KINDS.get(tool_name(call), "other")
         subject = call_subject(call)
         locations = []
         if kind in ("read", "edit") and subject:
@@ -170,7 +171,7 @@ class Translator:
         content = _source(call)
         changes = script.changes if script else result_diffs(result)
         output = result_output(result)
-        if output and (result.failed or _KINDS.get(call.name) != "edit" or not changes):
+        if output and (result.failed or _KINDS.get(tool_name(call)) != "edit" or not changes):
             content.append(plain(output))
         content += self.diffs(changes)
         status: Literal["failed", "completed"] = "failed" if result.failed else "completed"
@@ -199,7 +200,7 @@ def _as_plain_markdown(text: str) -> str:
 
 def _source(call: ToolCall) -> list[Any]:
     """A script's code, which its title has only the first line of."""
-    return [plain(call_subject(call), "python")] if call.name == "eval" else []
+    return [plain(call_subject(call), "python")] if tool_name(call) == "eval" else []
 
 
 def _side(hunk: str, marks: str) -> str:

@@ -16,6 +16,7 @@ from tui_agent.terminal.lines import readable
 from tui_agent.terminal.manager import SessionManager
 from tui_agent.terminal.session import Session
 from tui_agent.text.visible import encodable
+from tui_agent.tools.describe import call_subject, tool_name
 
 _SHOWN_BYTES = 2000
 _SHOWN_LINES = 8
@@ -90,7 +91,7 @@ class Jobs:
             else:
                 self._journal.append(_ending(session))
         for call in self._journal.open_calls():
-            if command := str(call.parse_or_empty().get("cmd", "")):
+            if tool_name(call) == "exec_command" and (command := call_subject(call)):
                 self._journal.append(JobRecord(None, command, "abandoned"))
 
     async def _save(self) -> None:

@@ -45,7 +45,7 @@ from tui_agent.models.model import Model
 from tui_agent.safety import policy
 from tui_agent.scripting.run import Run
 from tui_agent.scripting.script import Operation, Script
-from tui_agent.scripting.tags import TagGateway
+from tui_agent.scripting.tags import EVAL_SPELLINGS, TagGateway
 from tui_agent.settings.subagents import NamedSubagent
 from tui_agent.text.app_tags import APP_TAGS, escape_tags
 from tui_agent.tools.catalog import offered
@@ -191,7 +191,7 @@ class TurnRunner:
         )
         recorded = {each.script.call_id for each in since_reply if isinstance(each, ScriptRecord)}
         for call in self._journal.open_calls():
-            if call.name == "eval" and call.id not in recorded:
+            if call.name in EVAL_SPELLINGS and call.id not in recorded:
                 source = str(call.parse_or_empty().get("code", ""))
                 self.toolbox.scripts.restore_lost(call.id, source, UNANSWERED)
             self._journal.append(ToolResult(call.id, UNANSWERED, failed=True))

@@ -21,7 +21,13 @@ from tui_agent.history.entries import ChangeSummary, FilesChanged, JobRecord, Pl
 from tui_agent.history.spans import RewindPoint
 from tui_agent.safety.policy import Grant, Mode
 from tui_agent.store.database import ConversationSummary
-from tui_agent.tools.describe import call_subject, describe_call, result_diffs, result_output
+from tui_agent.tools.describe import (
+    call_subject,
+    describe_call,
+    result_diffs,
+    result_output,
+    tool_name,
+)
 from tui_agent.tools.events import CallAttached, PlanUpdated, ScriptOpened
 from tui_agent.workspace.review import ChangedFile
 
@@ -65,4 +71,5 @@ __all__ = [
     "result_diffs",
     "result_output",
     "stored_conversations",
+    "tool_name",
 ]

@@ -13,6 +13,7 @@ from tui_agent.loop.messages import Usage
 from tui_agent.models.cost import Billing, Cost
 from tui_agent.safety.guarantees import Guarantees
 from tui_agent.safety.policy import Mode
+from tui_agent.scripting.tags import EVAL_SPELLINGS
 from tui_agent.text.visible import one_line
 from tui_agent.tools.describe import describe_call
 
@@ -80,7 +81,7 @@ class Status(Struct, frozen=True):
 def _words(event: object) -> str:
     if not isinstance(event, events.CallStart):
         return _WORDS.get(type(event), "")
-    if event.call.name == "eval":
+    if event.call.name in EVAL_SPELLINGS:
         return "Running a script"
     return one_line(" ".join(describe_call(event.call)), 40)
 

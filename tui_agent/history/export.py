@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tui_agent.history.entries import Compaction, Entry, PlanRecord, PlanStep
 from tui_agent.history.journal import Journal
 from tui_agent.loop.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
+from tui_agent.scripting.tags import EVAL_SPELLINGS
 from tui_agent.text.markdown import fenced
 
 
@@ -40,7 +41,7 @@ def _step(step: PlanStep) -> str:
 
 
 def _call(call: ToolCall) -> str:
-    if call.name == "eval" and (code := call.parse_or_empty().get("code")):
+    if call.name in EVAL_SPELLINGS and (code := call.parse_or_empty().get("code")):
         return _code_block(str(code).strip("\n"), "python")
     return _code_block(f"{call.name} {call.arguments}")
 

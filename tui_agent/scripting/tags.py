@@ -27,6 +27,7 @@ from tui_agent.loop.protocols import Gateway, ReplyStream, Request
 from tui_agent.scripting.parser import Piece, TagParser
 
 EVAL = "eval"
+EVAL_SPELLINGS = (EVAL, "Eval", "functions.eval")  # the names under which a model may call it
 _CODE_STARTS = re.compile(r'"code"\s*:\s*"')
 # Whole characters of a JSON string. The first half of a surrogate pair waits for the second.
 _WHOLE = re.compile(r'(?:[^"\\]+|\\[^u]|\\u[dD][89abAB]\w\w\\u\w{4}|\\u(?![dD][89abAB])\w{4})*')
@@ -86,7 +87,7 @@ class _Reading:
         if isinstance(event, TextDelta):
             self._fed += len(event.text)
             yield from self._events(self._parser.feed(event.text))
-        elif isinstance(event, CallDelta) and event.name == EVAL:
+        elif isinstance(event, CallDelta) and event.name in EVAL_SPELLINGS:
             yield ScriptDelta(event.call_id, self._arguments[event.call_id].feed(event.text))
         elif isinstance(event, Reply):
             unstreamed = event.message.text[self._fed :]

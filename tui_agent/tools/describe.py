@@ -11,6 +11,12 @@ from tui_agent.tools.catalog import CALLABLE
 from tui_agent.tools.meaning import as_meant
 
 
+def tool_name(call: ToolCall) -> str:
+    """The tool's own name, under whichever of its names the model called it."""
+    tool = CALLABLE.get(call.name)
+    return tool.name if tool else call.name
+
+
 def describe_call(call: ToolCall) -> tuple[str, str]:
     """A verb and its target, both short and safe to print."""
     if tool := CALLABLE.get(call.name):
