@@ -5,6 +5,7 @@ from tests.support.screens import using
 from tui_agent.errors import ConfigError
 from tui_agent.folders import config_folder
 from tui_agent.gateways.providers import LOCAL, Provider, ProviderConfig
+from tui_agent.loop.events import Notice
 from tui_agent.models.endpoint import ModelEndpoint
 from tui_agent.models.model import Model
 from tui_agent.settings.config import Config, load_config, saved_keys
@@ -167,3 +168,15 @@ async def test_another_model_of_a_server_given_by_url_needs_no_provider(workspac
         await user.sees("The model is now org/second")
         await user.ask()
     assert server.requests[0].body["model"] == "org/second"
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [("/rules", "Nothing is always allowed"), ("/mcp", "There are no MCP servers")],
+)
+async def test_having_nothing_to_list_is_no_error(workspace, command, words):
+    async with using(workspace) as user:
+        await user.send(command)
+        await user.sees(words)
+        notices = [each for each in user.engine.transcript if isinstance(each, Notice)]
+    assert [notice.level for notice in notices if words in notice.text] == ["info"]

@@ -28,10 +28,11 @@ class McpCommands(Commands):
     async def _pick_server(self) -> str | None:
         servers = self.engine.mcp_servers
         if not servers:
-            raise AgentError(
+            self.main_view.say(
                 "There are no MCP servers. Add one to mcp.json in the config folder, "
                 "or to the project's .mcp.json, and then use /new."
             )
+            return None
         items = [
             Item(server.name, f"{_GLYPHS[server.state]} {server.name}", _summary(server))
             for server in servers

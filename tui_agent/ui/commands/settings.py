@@ -71,7 +71,7 @@ class SettingsCommands(Commands):
 
     async def do_rules(self, _: str) -> None:
         if not self.engine.grants:
-            raise AgentError(
+            self.main_view.say(
                 "Nothing is always allowed here. The answer `a` in an approval adds a rule."
             )
         while grants := self.engine.grants:
