@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -89,6 +90,28 @@ def test_rules_are_shared_with_the_checkout(repository):
 def test_trust_carries_over(repository):
     Rules(repository).trust("digest")
     assert Rules(made("task", repository).workspace).trusts("digest")
+
+
+def test_a_checkout_and_its_worktree_each_replace_only_their_own_trust(repository):
+    workspace = made("task", repository).workspace
+    versions = [
+        (repository, "hooks:old here"),
+        (workspace, "hooks:old there"),
+        (repository, "hooks:new here"),
+        (workspace, "hooks:new there"),
+    ]
+    for folder, digest in versions:
+        Rules(folder).trust(digest)
+    trusted = [digest for folder, digest in versions if Rules(folder).trusts(digest)]
+    assert trusted == ["hooks:new here", "hooks:new there"]
+
+
+def test_rules_that_are_added_at_once_are_all_kept(repository):
+    folders = [repository, made("task", repository).workspace] * 20
+    rules = [Rule((f"program-{number}",)) for number in range(len(folders))]
+    with ThreadPoolExecutor(8) as pool:
+        pool.map(Rules.add, map(Rules, folders), rules)
+    assert set(Rules(repository).rules) == set(rules)
 
 
 def test_a_worktree_with_no_work_is_removed_with_its_branch(repository):
