@@ -1,6 +1,7 @@
 """What a turn costs, where that shows, and the limit on it."""
 
 import json
+import re
 
 import pytest
 
@@ -140,3 +141,14 @@ async def test_the_footer_shows_an_unknown_cost_as_unknown(server, workspace):
         await user.ask()
         await user.send("/usage")
         await user.sees("  ≥$1.00 ", "Cost: at least $1.0000")
+
+
+async def test_a_turns_last_line_has_the_price_of_that_turn(server, workspace):
+    server.replies = [LOOK, "first", LOOK, LOOK, "second"]
+    priced(server)
+    async with using(workspace) as user:
+        await user.engine.choose_model("work/m")
+        await user.ask()
+        await user.ask()
+        await user.sees("second", "s · $3.00")
+        assert re.findall(r"── \d+ s · (\S+)", user.screen) == ["$2.00", "$3.00"]

@@ -5,6 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.models.proxies import NAME, relay, self_signed
 from tests.support.agents import driving
 from tests.support.helpers import does, write
 from tui_agent.network import access
@@ -73,6 +74,27 @@ async def test_the_checked_address_is_asked_for_the_page_by_name(workspace, site
     driver = await fetched(workspace, f"{site.url}/data")
     assert driver.scripts[0].output == '{"a": "é"}\n'
     assert site.hosts == [f"docs.test:{site.port}"]
+
+
+@pytest.fixture
+async def tls_port(site, home, monkeypatch):
+    """The site behind TLS, with a trusted certificate for NAME and for its address."""
+    certificate, context = self_signed(home)
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    async with relay(site.port, tls=context) as (port, _):
+        yield port
+
+
+async def test_a_page_comes_over_https(workspace, site, tls_port):
+    driver = await fetched(workspace, f"https://{NAME}:{tls_port}/data")
+    assert driver.scripts[0].output == '{"a": "é"}\n'
+    assert site.hosts == [f"{NAME}:{tls_port}"]
+
+
+async def test_the_certificate_must_be_for_the_name_and_not_its_address(workspace, site, tls_port):
+    driver = await fetched(workspace, f"https://docs.test:{tls_port}/data")
+    assert "is not trusted" in driver.scripts[0].error
+    assert site.hosts == []
 
 
 async def test_each_host_of_a_redirect_needs_its_own_approval(workspace, site):
