@@ -8,11 +8,11 @@ from textual import _xterm_parser
 from textual.app import App
 from textual.widgets import Label
 
-from tests.support.helpers import ROOT
+from tests.support.helpers import ROOT, until
+from tui_agent.ui.listening import isolated
 from tui_agent.ui.textual_internals import (
     QuietApp,
     XTermParser,
-    crash,
     mend_key_parser,
     rows_on,
     run_binding,
@@ -64,7 +64,8 @@ async def test_a_fault_from_outside_ends_the_app():
     app = Greeting()
     with pytest.raises(KeyError):
         async with app.run_test():
-            crash(app, KeyError())
+            isolated(app, {}.pop)("absent")
+            await until(lambda: app.fault)
     assert isinstance(app.fault, KeyError)
 
 

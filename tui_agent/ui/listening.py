@@ -6,8 +6,6 @@ from typing import Any, TypeVar
 
 from textual.app import App
 
-from tui_agent.ui.textual_internals import crash
-
 T = TypeVar("T")
 
 
@@ -26,6 +24,10 @@ def isolated(app: App[Any], listener: Callable[[T], object]) -> Callable[[T], No
         try:
             context.copy().run(listener, value)
         except Exception as fault:
-            context.copy().run(crash, app, fault)
+            app.call_later(_raise, fault)  # among the app's own handlers, where it ends the app
 
     return listen
+
+
+def _raise(fault: Exception) -> None:
+    raise fault

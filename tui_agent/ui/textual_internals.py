@@ -34,11 +34,6 @@ def mend_key_parser() -> None:
     _xterm_parser._MAX_SEQUENCE_SEARCH_THRESHOLD = _LONGEST_KEY
 
 
-def crash(app: App[Any], fault: Exception) -> None:
-    """Ends an app as a fault in one of its own handlers would."""
-    app._handle_exception(fault)
-
-
 async def run_binding(app: App[Any], key: str) -> None:
     """Runs the nearest binding that takes a key. One may pass, as an input's does for Down."""
     await app._check_bindings(key)
