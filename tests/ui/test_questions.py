@@ -33,6 +33,14 @@ async def test_a_finished_plan_goes_with_the_end_of_its_turn(workspace):
         await until(lambda: "of 2 done" not in user.screen)
 
 
+async def test_the_row_has_the_chosen_option_whole(workspace):
+    ask = does("ask_user", question="On failure?", options=["Warn and exit 0 anyway", "Fail"])
+    async with using(workspace, ask, "Done.") as user:
+        await user.send("go")
+        await choose(user, "1")
+        await user.sees("Done.", "Warn and exit 0 anyway")
+
+
 async def test_a_digit_chooses_an_option(workspace):
     async with using(workspace, ASK, "Done.") as user:
         await user.send("go")

@@ -127,7 +127,9 @@ class CallBlock(Block):
             changes = self.diffs or self.script.changes
             return _counts(changes) if changes else self.script.state
         if self.result:
-            summary = str(self.result.details.get("summary", "")).replace("exit 0", "")
+            summary = str(self.result.details.get("summary", ""))
+            if summary == "exit 0":  # the row's mark says as much
+                summary = ""
             if self.diffs and not summary:
                 return _counts(self.diffs)
             return summary
