@@ -178,3 +178,10 @@ async def test_a_script_under_another_name_is_shown_as_a_script(workspace):
         assert "```python\nprint(6 * 7)\n```" in as_markdown(driver.agent.journal)
     assert {"Writing a script", "Running a script"} <= {each.words for each in activities if each}
     assert [script.output for script in driver.scripts] == ["42\n"]
+
+
+@pytest.mark.parametrize("path", ["absent", "a.txt"])
+async def test_listing_what_is_no_folder_says_so(workspace, path):
+    write(workspace, {"a.txt": ""})
+    result = await result_of(workspace, does("glob", pattern="*", path=path))
+    assert result == f"{path} is not a folder."

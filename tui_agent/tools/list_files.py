@@ -4,6 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from tui_agent.errors import ToolError
 from tui_agent.text.visible import plural
 from tui_agent.tools.files import FileAccess
 from tui_agent.tools.listing import listing
@@ -26,7 +27,9 @@ async def run(arguments: ListFiles, caller: Caller) -> Outcome:
 
 
 def _names(arguments: ListFiles, path: Path, files: FileAccess) -> list[str]:
-    secrets = files.secrets_under(path if path.is_dir() else path.parent)
+    if not path.is_dir():
+        raise ToolError(f"{files.shown(path)} is not a folder.")
+    secrets = files.secrets_under(path)
     return [name for name in list_files(path, arguments.glob) if not f"{name}/".startswith(secrets)]
 
 
