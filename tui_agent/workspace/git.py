@@ -80,11 +80,11 @@ def git_directories(folder: Path) -> list[Path]:
     root = repository_root(folder)
     if root is None:
         return []
-    found = [(root / ".git").resolve()]
+    found = [_real(root / ".git")]
     if pointer := _first_line(found[-1]).removeprefix("gitdir: "):
-        found.append((root / pointer).resolve())
+        found.append(_real(root / pointer))
     if common := _first_line(found[-1] / "commondir"):
-        found.append((found[-1] / common).resolve())
+        found.append(_real(found[-1] / common))
     return found
 
 
@@ -99,10 +99,20 @@ def branch(folder: Path) -> str:
     return ""
 
 
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # unlike Path.resolve, it bears a loop of links
+
+
 def _first_line(path: Path) -> str:
+    """A file's first line, or nothing if it is missing, unreadable or damaged."""
     if not os.path.isfile(path):
         return ""
-    return os.fsdecode(path.read_bytes()[:4096]).partition("\n")[0].strip()
+    try:
+        with path.open("rb") as file:
+            line = file.readline(4096)
+    except OSError:
+        return ""
+    return "" if b"\0" in line else os.fsdecode(line).strip()
 
 
 def make_bare(folder: Path) -> None:
