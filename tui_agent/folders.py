@@ -60,9 +60,14 @@ def workspace_state(workspace: Path) -> Path:
 def write_private(path: Path, data: bytes) -> None:
     """Replaces a file in one step with one that only the user can read."""
     target = path.resolve()
-    with tempfile.NamedTemporaryFile(dir=private(target.parent), delete=False) as draft:
-        draft.write(data)
-    os.replace(draft.name, target)
+    descriptor, draft = tempfile.mkstemp(dir=private(target.parent))
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+        os.replace(draft, target)
+    except OSError:
+        os.unlink(draft)  # it may hold a key
+        raise
 
 
 def try_lock(path: Path) -> int | None:

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.support.helpers import write
+from tui_agent.folders import write_private
 from tui_agent.workspace.drafts import remove_abandoned_drafts
 
 EDIT_OWN_LINES = """
@@ -68,3 +69,10 @@ def test_a_draft_that_had_to_lie_in_the_workspace_is_removed_later(workspace):
     assert len(os.listdir(workspace)) == 3
     remove_abandoned_drafts()
     assert sorted(os.listdir(workspace)) == ["a", "b"]
+
+
+def test_a_private_write_that_fails_leaves_no_copy(workspace):
+    (workspace / "keys.toml").mkdir()
+    with pytest.raises(IsADirectoryError):
+        write_private(workspace / "keys.toml", b"secret")
+    assert os.listdir(workspace) == ["keys.toml"]
