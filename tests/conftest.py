@@ -11,6 +11,7 @@ from tests.support.helpers import PATIENCE, need, vocabulary_bytes
 from tests.support.hosts import end_hosts
 from tests.support.server import ModelServer
 from tests.support.tmux import Tmux
+from tui_agent import programs
 from tui_agent.conversation import undo
 from tui_agent.models import endpoint
 from tui_agent.text import vocabulary
@@ -82,6 +83,13 @@ def _patient_deadlines(monkeypatch):
     """The product gives up on these after two seconds, which a busy machine can outlast."""
     monkeypatch.setattr(undo, "HOLD_SECONDS", PATIENCE)
     monkeypatch.setattr(endpoint, "PROBE_SECONDS", PATIENCE)
+
+
+@pytest.fixture(autouse=True)
+def _nothing_distrusted(monkeypatch):
+    """Forgets the folders of earlier tests, as a new process would. Each one slows every git."""
+    monkeypatch.setattr(programs, "_writable", frozenset())
+    monkeypatch.setattr(programs, "_keys", frozenset())
 
 
 @pytest.fixture(autouse=True)
