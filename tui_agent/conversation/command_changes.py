@@ -1,6 +1,5 @@
 """Finds the files that each command changed, so that the screen can show their diffs."""
 
-import asyncio
 from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
@@ -10,6 +9,7 @@ from tui_agent.history.entries import FilesChanged
 from tui_agent.history.journal import Journal
 from tui_agent.loop.messages import ToolResult
 from tui_agent.scripting.session import ScriptSession
+from tui_agent.tasks import Tasks
 from tui_agent.text.file_diff import FileDiff
 
 # Characters that are stored. The checkpoints hold the rest, for the review.
@@ -32,7 +32,7 @@ class CommandChanges:
         self._journal = journal
         self._scripts = scripts
         self._emit = emit
-        self._looks: set[asyncio.Task[None]] = set()
+        self._looks = Tasks()
 
     def after(self, result: ToolResult) -> None:
         """Starts a look, if this is the result of a command or a script."""
@@ -42,9 +42,7 @@ class CommandChanges:
             reported = [diff.path for diff in scripts[-1].changes]
         else:
             return
-        look = asyncio.create_task(self._look(result.call_id, reported))
-        self._looks.add(look)
-        look.add_done_callback(self._looks.discard)
+        self._looks.start(self._look(result.call_id, reported))
 
     async def _look(self, call_id: str, reported: list[str]) -> None:
         if diffs := await self._undo.new_changes(skip=reported):

@@ -8,8 +8,8 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Callable, Collection, Coroutine, Iterable
-from typing import Any, Literal, TypeVar
+from collections.abc import Callable, Collection, Iterable
+from typing import Literal, TypeVar
 
 from msgspec.structs import replace
 
@@ -18,6 +18,7 @@ from tui_agent.folders import cache_folder
 from tui_agent.history.entries import ChangeSummary, Snapshot
 from tui_agent.history.journal import Journal
 from tui_agent.loop.events import Notice
+from tui_agent.tasks import Tasks
 from tui_agent.text.file_diff import FileDiff
 from tui_agent.text.visible import encodable
 from tui_agent.workspace.checkpoints import Checkpoints, Difference, Taken
@@ -50,7 +51,7 @@ class Recorder:
         self._edited: dict[str, bytes | None] = {}  # by the file tools, since the last look
         self._edited_outside: set[str] = set()  # of the workspace, in this turn
         self._looking = asyncio.Lock()
-        self._background: set[asyncio.Task[Any]] = set()
+        self._background = Tasks()
 
     @property
     def in_turn(self) -> bool:
@@ -60,7 +61,7 @@ class Recorder:
     def begin_turn(self) -> None:
         if self._state == "idle":
             self._state = "taking"
-            self._taking = self._start(self._take_first(self._taking))
+            self._taking = self._background.start(self._take_first(self._taking))
 
     async def ready(self, hold_seconds: float) -> None:
         """Waits for the checkpoint that must come before an action, if it is quick enough."""
@@ -88,7 +89,7 @@ class Recorder:
         if change.path.is_relative_to(self._checkpoints.workspace):
             path = str(change.path.relative_to(self._checkpoints.workspace))
             self._edited[path] = change.after
-            self._start(asyncio.to_thread(self.claim, [path]))
+            self._background.start(asyncio.to_thread(self.claim, [path]))
         elif not change.path.is_relative_to(cache_folder()):  # where the sandbox has its /tmp
             self._edited_outside.add(encodable(str(change.path)))
 
@@ -104,10 +105,9 @@ class Recorder:
                 return []
             edited = self._edited
             self._edited = {}
+            look = asyncio.to_thread(self._diffs_since_last_look, edited, skip)
             try:
-                return await asyncio.shield(
-                    self._start(asyncio.to_thread(self._diffs_since_last_look, edited, skip))
-                )
+                return await asyncio.shield(self._background.start(look))
             except (ToolError, OSError):  # the turn's last checkpoint will report it
                 return []
 
@@ -120,7 +120,7 @@ class Recorder:
             self._edited_outside.clear()
             if not was_covered:
                 return
-            await asyncio.gather(*self._background, return_exceptions=True)
+            await self._background.wait()
             after = await self._attempt(self._last_snapshot)
         if after:
             await self._journal.add(replace(after, outside=outside))
@@ -128,7 +128,7 @@ class Recorder:
     async def aclose(self) -> None:
         self._tell = lambda _: None
         self._checkpoints.cancel()
-        await asyncio.gather(*self._background, return_exceptions=True)
+        await self._background.wait()
 
     def snapshot(
         self, when: Literal["before", "after"], taken: Taken, summary: ChangeSummary | None = None
@@ -197,12 +197,6 @@ class Recorder:
             effect = "is off here" if self.is_off else "will not cover this turn's files"
             self._warn(f"/undo {effect}: {str(error).removesuffix('.')}.")
             return None
-
-    def _start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work)
-        self._background.add(task)
-        task.add_done_callback(self._background.discard)
-        return task
 
     def _warn(self, text: str) -> None:
         self._tell(Notice(text, "warning"))

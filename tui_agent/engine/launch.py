@@ -8,7 +8,6 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tui_agent.engine.relocation import load_relocated
 from tui_agent.errors import ConfigError
 from tui_agent.gateways.providers import Api
 from tui_agent.history.journal import Journal
@@ -48,6 +47,8 @@ class LaunchOptions(Struct, frozen=True):
             summary = await store.find(self.resume)
             if summary.workspace != self.workspace:
                 if summary.workspace.resolve() == self.workspace or not summary.workspace.exists():
+                    from tui_agent.engine.relocation import load_relocated
+
                     return await load_relocated(store, summary, self.workspace)
                 raise ConfigError(
                     f"Conversation {summary.id} belongs to {summary.workspace}. "

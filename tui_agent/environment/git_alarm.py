@@ -1,8 +1,6 @@
 """Tells the user when git's config or hooks change under a command that can write them."""
 
 import asyncio
-from collections.abc import Coroutine
-from typing import Any
 
 from tui_agent.environment.approvals import Approval, Approvals, Question
 from tui_agent.environment.confinements import Confinements
@@ -11,6 +9,7 @@ from tui_agent.observable import Signal
 from tui_agent.safety.git_watch import Change, GitWatch
 from tui_agent.safety.path_policy import PathPolicy
 from tui_agent.safety.policy import Confinement
+from tui_agent.tasks import Tasks
 from tui_agent.terminal.manager import SessionManager
 from tui_agent.terminal.session import Session
 from tui_agent.text.visible import encodable, one_line
@@ -39,7 +38,7 @@ class GitAlarm:
         self._armed = False
         self._lock = asyncio.Lock()
         self._ended: set[int] = set()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
         sessions.changed.subscribe(self._on_session_changed)
 
     async def arm(self, confinement: Confinement) -> None:
@@ -67,9 +66,7 @@ class GitAlarm:
             self._tell(changes)
 
     async def aclose(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._tasks.aclose()
 
     @property
     def _exposing(self) -> tuple[Confinement, ...]:
@@ -91,9 +88,9 @@ class GitAlarm:
         if session.origin.confinement in self._exposing:
             self._armed = True  # a check may have come between the arming and the start
             if not session.calls:  # or else the call that waits for it will check
-                self._start(self.check())
+                self._tasks.start(self.check())
         elif self._armed and session.origin.confinement == "none":
-            self._start(self._accept_approved())
+            self._tasks.start(self._accept_approved())
 
     async def _accept_approved(self) -> None:
         """What an unconfined command did was the user's own doing, or had their approval."""
@@ -109,7 +106,7 @@ class GitAlarm:
         )
         self._notices.emit(Notice(text, "warning"))
         if self._approvals.user_present:
-            self._start(self._offer_to_take_back(changes))
+            self._tasks.start(self._offer_to_take_back(changes))
 
     async def _offer_to_take_back(self, changes: list[Change]) -> None:
         diffs = [file_diff(self._shown(change), *change.contents) for change in changes]
@@ -129,8 +126,3 @@ class GitAlarm:
         if change.path.is_relative_to(self._workspace):
             return encodable(str(change.path.relative_to(self._workspace)))
         return encodable(str(change.path))
-
-    def _start(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)

@@ -37,6 +37,7 @@ from tui_agent.gateways.stream import (
 from tui_agent.loop.events import Notice, Reply
 from tui_agent.loop.messages import AssistantMessage, Message, ProviderBlock
 from tui_agent.loop.protocols import ReplyStream, Request
+from tui_agent.tasks import Tasks
 from tui_agent.text.as_json import to_json
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ class HttpGateway(ABC):
         self._client: httpx.AsyncClient | None = None
         self._endpoint: httpx.URL | None = None
         self._connecting = asyncio.Lock()
-        self._lingering: set[asyncio.Task[None]] = set()
+        self._lingering = Tasks()
         self.set_key(api_key, headers)
 
     @abstractmethod
@@ -152,7 +153,7 @@ class HttpGateway(ABC):
         return self._client
 
     async def aclose(self) -> None:
-        await asyncio.gather(*self._lingering)
+        await self._lingering.wait()
         if self._client:
             await self._client.aclose()
             self._client = None
@@ -229,9 +230,7 @@ class HttpGateway(ABC):
             async with response:
                 await events.drain()
 
-        task = asyncio.create_task(drain())
-        self._lingering.add(task)
-        task.add_done_callback(self._lingering.discard)
+        self._lingering.start(drain())
 
     def _finished(self, reply: Reply, request: Request) -> Reply:
         message = replace(reply.message, origin=self._origin)

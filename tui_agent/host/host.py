@@ -24,6 +24,7 @@ from tui_agent.host.protocol import Message
 from tui_agent.host.publisher import Publisher
 from tui_agent.host.screens import Screens, TourOpener
 from tui_agent.loop.events import TurnEnd
+from tui_agent.tasks import Tasks
 from tui_agent.terminal.process_tree import descendants
 from tui_agent.text.visible import encodable
 
@@ -55,7 +56,7 @@ class Host:
         self._requests = 0  # connections that are being served
         self._ending: Departure | None = None
         self._changed = asyncio.Event()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
 
     async def serve(self, first_request: Message | None) -> None:
         """Serves the client that forked this host, and then all others, until it is time to end.
@@ -78,15 +79,14 @@ class Host:
             self._start_request(self._answer(self._clients.first, os.getppid(), first_request))
         else:
             self._clients.release(self._clients.first)
-        self._spawn(self._screens.stay_ready())
+        self._tasks.start(self._screens.stay_ready())
         try:
             await self._run()
         finally:
             # Who connects now waits until the socket closes, and then finds the store free.
             if registration:
                 loop.remove_reader(registration.listener)
-            for task in self._tasks:
-                task.cancel()
+            self._tasks.cancel()
             unsent = leftovers.joined(*self._engine.take_back(), self._draft)
             leftovers.keep(self._engine, "draft", unsent)
             leftovers.keep(self._engine, "failure", self._unseen_failure)
@@ -149,7 +149,7 @@ class Host:
         if refusal := _refusal(peer):
             self._clients.tell(link, Departure("detach", code=1, error=refusal))
         elif self._ending:
-            self._spawn(_hold_open(link))
+            self._tasks.start(_hold_open(link))
         else:
             link.send("ready")
             self._start_request(self._receive(link, peer.process))
@@ -163,12 +163,7 @@ class Host:
                 self._changed.set()
 
         self._requests += 1
-        self._spawn(counted())
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        self._tasks.start(counted())
 
     async def _receive(self, link: Link, client: int) -> None:
         request = None
@@ -252,7 +247,7 @@ class Host:
             self._clients.tell(link, departure, hold=is_new_holder)
             if is_new_holder:
                 self._holders.add(client)
-                self._spawn(self._stay_for(link, client))
+                self._tasks.start(self._stay_for(link, client))
         elif departure.text:  # another terminal takes over
             self._clients.tell(link, departure)
         elif self._has_work() or self._holders - {client} or self._requests > 1:

@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import socket
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Self
+
+from tui_agent.tasks import Tasks
 
 _CHUNK = 1 << 18
 _MOST_CONNECTIONS = 200  # for each listener; more wait in its backlog, and use no descriptors
@@ -65,28 +67,6 @@ class Stream:
     async def send(self, data: bytes) -> None:
         self.writer.write(data)
         await self.writer.drain()
-
-
-class Tasks:
-    """Background tasks that are cancelled together."""
-
-    def __init__(self) -> None:
-        self._running: set[asyncio.Task[None]] = set()
-
-    def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
-        return task
-
-    def cancel(self) -> None:
-        for task in self._running:
-            task.cancel()
-
-    async def aclose(self) -> None:
-        self.cancel()
-        if self._running:
-            await asyncio.wait(self._running)
 
 
 async def serve(listener: socket.socket, handle: Callable[[Stream], Awaitable[None]]) -> None:

@@ -23,6 +23,7 @@ from tui_agent.scripting.process import (
     Worker,
 )
 from tui_agent.scripting.script import Operation, Script
+from tui_agent.tasks import Tasks
 from tui_agent.terminal.output import Output
 from tui_agent.text.visible import encodable
 
@@ -81,7 +82,7 @@ class Run:
         self.cancelled = False
         self._workspace = workspace
         self._functions = functions
-        self._calls: set[asyncio.Task[None]] = set()
+        self._calls = Tasks()
         self.started = False
         self._done: Done | None = None
         self._woken = asyncio.Event()
@@ -118,9 +119,7 @@ class Run:
         try:
             await self._wait(worker, limits)
         finally:
-            for call in self._calls:
-                call.cancel()
-            await asyncio.gather(*self._calls, return_exceptions=True)
+            await self._calls.aclose()
             worker.drain()
             worker.on_output = None
             worker.on_report = None
@@ -173,9 +172,7 @@ class Run:
                 self.started = True
                 self._woken.set()
             case Call():
-                task = asyncio.create_task(self._serve(worker, report))
-                self._calls.add(task)
-                task.add_done_callback(self._calls.discard)
+                self._calls.start(self._serve(worker, report))
             case Observed():
                 self._record_observed(report)
             case MoreReads(count):

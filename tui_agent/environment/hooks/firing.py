@@ -5,6 +5,7 @@ block an action, or have the user asked, but it never allows what the mode would
 """
 
 import asyncio
+import contextlib
 import os
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
@@ -21,6 +22,7 @@ from tui_agent.loop.events import Notice
 from tui_agent.observable import Signal
 from tui_agent.safety import policy
 from tui_agent.settings.hook_files import Hook
+from tui_agent.tasks import Tasks
 from tui_agent.text.visible import one_line
 
 _PERMISSION_MODES = {
@@ -46,7 +48,7 @@ class Hooks:
         self._conversation = conversation
         self._settings = environment.hook_settings
         self._trust = HookTrust(environment.rules, environment.approvals)
-        self._background: set[asyncio.Task[Any]] = set()
+        self._background = Tasks()
         self._said_off_in_plan = False
 
     def exist_for(self, *events: str) -> bool:
@@ -94,18 +96,12 @@ class Hooks:
 
     def in_background(self, work: Coroutine[Any, Any, object]) -> None:
         """Runs `work` until it ends, or the conversation does."""
-        task = asyncio.create_task(work)
-        self._background.add(task)
-        task.add_done_callback(self._background.discard)
+        self._background.start(work)
 
     async def aclose(self) -> None:
         """Gives the hooks in the background a moment, and then ends them."""
-        if not self._background:
-            return
-        _, unfinished = await asyncio.wait(self._background, timeout=_CLOSING_SECONDS)
-        for task in unfinished:
-            task.cancel()
-        await asyncio.gather(*unfinished, return_exceptions=True)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._background.wait(), _CLOSING_SECONDS)
 
     def _is_bare_plan(self) -> bool:
         """Whether the mode forbids writing, but nothing could keep a hook from it."""

@@ -1,0 +1,35 @@
+"""Work that goes on in the background."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Tasks:
+    """Holds tasks until they end, which asyncio itself does only weakly. False while none runs."""
+
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[Any]] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self._running)
+
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
+
+    async def wait(self) -> None:
+        """Waits until those that run now have ended, well or not. To cancel this cancels them."""
+        await asyncio.gather(*self._running, return_exceptions=True)
+
+    def cancel(self) -> None:
+        for task in self._running:
+            task.cancel()
+
+    async def aclose(self) -> None:
+        self.cancel()
+        await self.wait()
