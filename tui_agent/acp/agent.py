@@ -33,7 +33,10 @@ Servers = Sequence[Any] | None
 
 
 class EditorAgent:
-    """`options` are those of the command line. The editor names each session's folder."""
+    """The agent's side of the protocol.
+
+    `options` are those of the command line. The editor names each session's folder.
+    """
 
     def __init__(self, options: LaunchOptions) -> None:
         self._options = options

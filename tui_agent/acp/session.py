@@ -39,7 +39,7 @@ _OWN_COMMANDS = {
 
 
 class EditorSession:
-    """`resources` holds the engine open until `aclose`."""
+    """Runs an editor's prompts on one engine. `resources` holds the engine open until `aclose`."""
 
     def __init__(
         self, engine: Engine, editor: Client, resources: contextlib.AsyncExitStack

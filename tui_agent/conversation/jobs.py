@@ -23,7 +23,10 @@ _SHOWN_LINES = 8
 
 
 class Jobs:
-    """Make it before the calls that a crash left open are given their results."""
+    """Records when jobs start and end.
+
+    Make it before the calls that a crash left open are given their results.
+    """
 
     def __init__(
         self, sessions: SessionManager, journal: Journal, emit: Callable[[JobRecord], None]

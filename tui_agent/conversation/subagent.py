@@ -32,7 +32,10 @@ _USUALLY_IN_SCRIPTS = ("search", "list_files", "fetch")
 
 
 class Subagent:
-    """Its progress shows under `operation`, and its edits among the changes of the script `run`."""
+    """Does one task that a script has handed over.
+
+    Its progress shows under `operation`, and its edits among the changes of the script `run`.
+    """
 
     def __init__(
         self,

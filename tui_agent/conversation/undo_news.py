@@ -16,7 +16,7 @@ def reverted(path: str, hunk: str | None) -> str:
 
 
 def files_restored(paths: Sequence[str], request: str) -> str:
-    """For files that went back while the messages stayed. It is empty if there were none."""
+    """News of files that went back while the messages stayed. It is empty if there were none."""
     if not paths:
         return ""
     return (
@@ -26,7 +26,7 @@ def files_restored(paths: Sequence[str], request: str) -> str:
 
 
 def files_kept(dropped: Sequence[Entry]) -> str:
-    """For turns that went while their changes stayed. It is empty if they made none."""
+    """News of turns that went while their changes stayed. It is empty if they made none."""
     changes = sum(summaries_in(dropped), ChangeSummary())
     if not changes.files:
         return ""

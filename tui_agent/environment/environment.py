@@ -31,7 +31,10 @@ from tui_agent.text import vocabulary
 
 
 class Environment:
-    """Call `open` before use, and `aclose` to end every process that it started."""
+    """All that the conversations of one engine share.
+
+    Call `open` before use, and `aclose` to end every process that it started.
+    """
 
     def __init__(self, workspace: Path, config: Config) -> None:
         self.workspace = workspace

@@ -17,7 +17,10 @@ from tui_agent.workspace.diff import file_diff
 
 
 class GitAlarm:
-    """What changes while nothing is alive in such a sandbox is the user's, and raises no alarm."""
+    """Watches git's settings while a sandbox that can write them is in use.
+
+    What changes while nothing is alive in such a sandbox is the user's, and raises no alarm.
+    """
 
     def __init__(
         self,
@@ -42,7 +45,7 @@ class GitAlarm:
         sessions.changed.subscribe(self._on_session_changed)
 
     async def arm(self, confinement: Confinement) -> None:
-        """Call this before anything starts in `confinement`."""
+        """Notes git's settings as they are. Call it before anything starts in `confinement`."""
         if self._is_shielded is None:
             self._is_shielded = await asyncio.to_thread(self._can_be_shielded)
         if confinement in self._exposing:

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 
 class HostApprover:
-    """Sessions outlast a conversation, so `gate` is that of whichever is open now."""
+    """Decides whether a host may be reached.
+
+    Sessions outlast a conversation, so `gate` is that of whichever is open now.
+    """
 
     def __init__(self, environment: "Environment") -> None:
         self.gate: Gate | None = None

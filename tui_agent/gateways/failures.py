@@ -119,13 +119,13 @@ def http_failure(status: int, headers: Mapping[str, str], body: str) -> ServerEr
 
 
 def stream_failure(error: Any) -> ServerError:
-    """For an error that arrives inside a stream whose status was 200."""
+    """Reads an error that arrives inside a stream whose status was 200."""
     message = f"The server reported an error: {_sentence(error)}"
     return ServerError(message, _complaint(error), None, {})
 
 
 def refusal() -> GatewayError:
-    """For a reply that the provider stopped on purpose. Nothing in it may run."""
+    """The error for a reply that the provider stopped on purpose. Nothing in it may run."""
     return GatewayError(
         "The provider refused to go on. Reword the request, or take it back with /undo."
     )

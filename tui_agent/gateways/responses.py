@@ -21,7 +21,10 @@ from tui_agent.loop.protocols import Request, ToolSpec
 
 
 class ResponsesGateway(HttpGateway):
-    """With `chain`, the server stores each response, and a request sends only what is new."""
+    """A gateway that speaks Responses.
+
+    With `chain`, the server stores each response, and a request sends only what is new.
+    """
 
     path = "responses"
 

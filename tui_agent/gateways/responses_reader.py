@@ -26,7 +26,10 @@ def function_call(call: ToolCall) -> ProviderBlock:
 
 
 class ResponsesReader:
-    """`stored` is whether the server keeps the response, so that a later one can refer to it."""
+    """Puts one reply together from its events.
+
+    `stored` is whether the server keeps the response, so that a later one can refer to it.
+    """
 
     def __init__(self, stored: bool) -> None:
         self.ended = False

@@ -24,7 +24,10 @@ class ModelSetup:
 def model_setup(
     provider: str | None, model: str, key: str | None, url: str | None, api_format: str | None
 ) -> ModelSetup:
-    """`url` is as Harbor takes it, and is needed only if the provider is not built in."""
+    """Works out the settings for one model.
+
+    `url` is as Harbor takes it, and is needed only if the provider is not built in.
+    """
     name = provider or "custom"
     if name not in BUILT_IN and not url:
         raise ValueError(

@@ -57,7 +57,10 @@ class Undone(Struct):
 
 
 class Journal:
-    """With no store, the conversation is kept only in memory."""
+    """Holds a conversation's entries, and saves them.
+
+    With no store, the conversation is kept only in memory.
+    """
 
     def __init__(self, store: AsyncStore | None, workspace: Path, conversation: str = "") -> None:
         self.id = conversation or os.urandom(4).hex()

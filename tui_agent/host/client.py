@@ -29,7 +29,10 @@ _TERMINAL = 0
 
 
 class Client:
-    """`modes` are the terminal's own, from before the host took it."""
+    """Does in the terminal what its host asks.
+
+    `modes` are the terminal's own, from before the host took it.
+    """
 
     def __init__(self, channel: Channel, modes: list[Any]) -> None:
         self._channel = channel

@@ -76,7 +76,7 @@ def _how_to_get_in(name: str, provider: Provider) -> str:
 
 
 def _means_a_model(config: Config, label: str) -> bool:
-    """`mistral` is also a model on local servers, and means that where one is the usual."""
+    """Whether a provider's name stands for a model, as `mistral` does on a local server."""
     if label not in LAST_RESORTS or label in config.providers:
         return False
     usual = config.model.partition("/")[0]

@@ -62,7 +62,10 @@ class _Forward:
 
 
 class Forwarder:
-    """`reserved` gives the ports on the user's side that a sandboxed server must never get."""
+    """Forwards each port on which a sandbox's commands listen.
+
+    `reserved` gives the ports on the user's side that a sandboxed server must never get.
+    """
 
     def __init__(
         self,

@@ -25,7 +25,7 @@ class Destination(Struct, frozen=True):
 
     @classmethod
     def of(cls, host: str, port: int) -> Self:
-        """Raises `ValueError` for what is no host or port."""
+        """Checks a host and a port. Raises `ValueError` for what is no host or port."""
         if not 0 < port < 65536:
             raise ValueError(f"{port} is not a port")
         return cls(_canonical(host), port)
@@ -69,7 +69,7 @@ class HostPattern(Struct, frozen=True):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Raises `ValueError` for what is no pattern."""
+        """Reads a pattern. Raises `ValueError` for what is none."""
         subdomains = text.startswith("*.")
         host, port = _split(text.removeprefix("*."))
         if port is not None:

@@ -31,7 +31,10 @@ _LOOK_SECONDS = 0.25
 
 
 class Network:
-    """`problems` tells of a port in `host_ports` that cannot be passed in."""
+    """Serves the network of every sandbox.
+
+    `problems` tells of a port in `host_ports` that cannot be passed in.
+    """
 
     def __init__(
         self,

@@ -48,7 +48,7 @@ class Change(Struct, frozen=True):
 
 
 class GitWatch:
-    """Its methods block."""
+    """Compares git's settings with those that were last accepted. Its methods block."""
 
     def __init__(self, paths: PathPolicy) -> None:
         self._paths = paths
@@ -95,7 +95,7 @@ class GitWatch:
 
 
 def _entry(path: Path) -> Entry | None:
-    """Never follows a link, which may lead to a secret."""
+    """Reads what is at a path. It never follows a link, which may lead to a secret."""
     try:
         status = path.lstat()
         if os.path.realpath(path.parent) != str(path.parent):

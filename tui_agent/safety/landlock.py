@@ -77,7 +77,10 @@ class Landlock:
 
 
 def _launcher(rules: dict[str, str], ports: tuple[int, ...] | None) -> list[str]:
-    """`ports` are those that may be connected to. None leaves the network open."""
+    """The command that applies these rules.
+
+    `ports` are those that may be connected to. None leaves the network open.
+    """
     root = str(Path(tui_agent.__file__).parent.parent)
     start = f"import sys; sys.path.append({root!r}); import tui_agent.safety.landlock_process as p"
     orders = {"rules": rules, "ports": ports, "abis": [LOWEST_ABI, HIGHEST_ABI]}

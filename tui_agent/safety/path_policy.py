@@ -43,7 +43,10 @@ def runtime_folders() -> list[Path]:
 
 
 class PathPolicy:
-    """`temporary` is the sandbox's temporary folder, and `logs` can be read there."""
+    """Sorts paths into zones, for one workspace.
+
+    `temporary` is the sandbox's temporary folder, and `logs` can be read there.
+    """
 
     def __init__(
         self,

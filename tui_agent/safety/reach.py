@@ -13,7 +13,10 @@ from tui_agent.safety.steps import Step
 
 
 def reach_of(step: Step, paths: PathPolicy, setups: GitSetups, muzzled: bool) -> Reach:
-    """`muzzled` says that git will run with its hooks and other programs turned off."""
+    """Judges one step of a command.
+
+    `muzzled` says that git will run with its hooks and other programs turned off.
+    """
     reads = commands.only_reads(step.part)
     call = step.git_call
     named = step.named_paths()

@@ -11,7 +11,10 @@ from tui_agent.terminal.keeper import Child, Keeper
 
 
 class Host:
-    """This plain one gives no functions, and confines nothing."""
+    """The surroundings of a session's scripts.
+
+    This plain one gives no functions, and confines nothing.
+    """
 
     functions: Mapping[str, Function] = {}
     limits = Limits()

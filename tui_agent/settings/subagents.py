@@ -58,7 +58,10 @@ def _tool_names(document: Document, field: str) -> tuple[str, ...]:
 
 
 def _is_listed(tool: str, names: tuple[str, ...]) -> bool:
-    """`mcp__db` and `mcp__db__*` both stand for all of that server's tools."""
+    """Whether `names` covers a tool.
+
+    `mcp__db` and `mcp__db__*` both stand for all of that server's tools.
+    """
     tool = tool.replace("-", "_")  # as scripts write it
     names = tuple(name.replace("-", "_") for name in names)
     servers = tuple(f"{name.removesuffix('__*')}__" for name in names)

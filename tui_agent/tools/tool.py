@@ -95,7 +95,7 @@ class Tool(Struct, Generic[A], frozen=True, dict=True):
 
 
 def never(_: Offer) -> bool:
-    """For a tool that the prompt describes as a function of scripts."""
+    """Withholds a tool that the prompt describes as a function of scripts."""
     return False
 
 

@@ -11,7 +11,10 @@ LONG_TURN_SECONDS = 20
 
 
 class Alerts:
-    """`project` starts each notification, since several agents may be at work."""
+    """Decides which events are worth an alert.
+
+    `project` starts each notification, since several agents may be at work.
+    """
 
     def __init__(self, terminal: TerminalControl, project: str, notifies: bool) -> None:
         self._terminal = terminal

@@ -39,7 +39,10 @@ _ANSWERS = {
 
 
 class ApprovalPanel(Vertical):
-    """`pause_needed` gives None while the focus must not be taken, and `leave` gives it back."""
+    """Shows the first approval that waits, and takes its answer.
+
+    `pause_needed` gives None while the focus must not be taken, and `leave` gives it back.
+    """
 
     def __init__(
         self,

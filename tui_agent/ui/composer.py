@@ -27,7 +27,10 @@ _EDITING = {
 
 
 class Composer(Draft):
-    """`take_back` gives the queued messages, which Up returns to the draft."""
+    """The input for messages.
+
+    `take_back` gives the queued messages, which Up returns to the draft.
+    """
 
     class Refused(Message):
         """A paste was too large; `text` says so."""

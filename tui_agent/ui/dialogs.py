@@ -86,7 +86,10 @@ class Prompt(Dialog[str]):
 
 
 class Picker(Dialog[T]):
-    """`items` is a list to filter by the words typed, or a function of what is typed."""
+    """Lets the user pick one item.
+
+    `items` is a list to filter by the words typed, or a function of what is typed.
+    """
 
     BINDINGS = [
         Binding("up,shift+tab", "move(-1)"),

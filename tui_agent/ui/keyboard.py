@@ -25,7 +25,10 @@ _POLL_SECONDS = 0.002
 
 
 class Keyboard:
-    """`send` is given each message or slash command that the user enters."""
+    """Routes the keys of one app.
+
+    `send` is given each message or slash command that the user enters.
+    """
 
     def __init__(self, app: App[Any], main_view: MainView, send: Callable[[str], None]) -> None:
         self._app = app

@@ -29,7 +29,7 @@ _FINISHING_SECONDS = 10
 
 
 class TerminalDriver(Driver):
-    """Use it through `show_on`."""
+    """Textual's driver for a `Tty`. Use it through `show_on`."""
 
     tty: Tty
 

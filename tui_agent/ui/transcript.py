@@ -31,7 +31,7 @@ _ENDINGS = {
 
 
 class Transcript:
-    """`unfold_key` is the key that a folded diff names."""
+    """The blocks that show one conversation. `unfold_key` is the key that a folded diff names."""
 
     def __init__(self, sessions: SessionManager, unfold_key: str) -> None:
         self.blocks: list[Block] = []

@@ -17,7 +17,10 @@ _INPUT_TRANSLATION = termios.IXON | termios.IXOFF | termios.ICRNL | termios.INLC
 
 
 class Tty:
-    """Owns `descriptor`. `on_gone` is called once, when the terminal has hung up."""
+    """One open terminal.
+
+    It owns `descriptor`. `on_gone` is called once, when the terminal has hung up.
+    """
 
     def __init__(self, descriptor: int, on_gone: Callable[[], None]) -> None:
         self.is_gone = False

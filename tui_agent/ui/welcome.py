@@ -27,7 +27,7 @@ _MOST_NAMED = 4
 
 
 class WelcomeBlock(Block):
-    """`key` says how the user does an action."""
+    """The block that opens a conversation. `key` says how the user does an action."""
 
     def __init__(self, engine: Engine, key: Callable[[str], str]) -> None:
         self._engine = engine

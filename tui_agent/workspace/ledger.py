@@ -26,7 +26,7 @@ class Record(Struct, frozen=True):
 
 
 class Ledger:
-    """Its methods block."""
+    """A record of changes that the instances in one workspace share. Its methods block."""
 
     def __init__(self, workspace: Path) -> None:
         self._path = workspace_state(workspace) / "changes.jsonl"

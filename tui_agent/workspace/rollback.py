@@ -68,7 +68,10 @@ class Rollback(Struct, frozen=True):
 
 
 def plan_rollback(checkpoints: Checkpoints, spans: Sequence[Span]) -> Rollback:
-    """`spans` are in the order in which they happened. It blocks."""
+    """Plans how to take back these spans.
+
+    `spans` are in the order in which they happened. It blocks.
+    """
     ends = [end for span in spans for end in (span.before, span.after) if end]
     now = checkpoints.take(following=ends).checkpoint
     targets, expected, doubtful = _trace(checkpoints, spans, now)

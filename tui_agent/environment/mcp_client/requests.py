@@ -23,7 +23,10 @@ _RESOURCE_FUNCTIONS = {
 
 
 class Requests:
-    """Each request may take `seconds`. Pictures in the answers are added to `images`."""
+    """Makes requests of one server.
+
+    Each request may take `seconds`. Pictures in the answers are added to `images`.
+    """
 
     def __init__(self, connection: Connection, seconds: float, images: list[Image]) -> None:
         self._connection = connection

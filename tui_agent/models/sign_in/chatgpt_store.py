@@ -23,7 +23,10 @@ class Tokens(Struct, frozen=True):
 
 
 class Account(Struct, frozen=True):
-    """All but `tokens` outlasts a sign-out, since the same account reuses its registration."""
+    """A registration with ChatGPT, and its tokens while the user is signed in.
+
+    All but `tokens` outlasts a sign-out, since the same account reuses its registration.
+    """
 
     host_id: str = ""
     issuer: str = ""

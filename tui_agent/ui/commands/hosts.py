@@ -17,7 +17,10 @@ _LISTED_SESSIONS = 8
 
 
 class HostCommands(Commands):
-    """They come before the other commands, so `/new`, `/resume` and `/quit` are these."""
+    """The commands of a screen that has a host.
+
+    They come before the other commands, so `/new`, `/resume` and `/quit` are these.
+    """
 
     def __init__(self, app: App[Any], main_view: MainView, hosting: Hosting) -> None:
         super().__init__(app, main_view)

@@ -27,7 +27,10 @@ class Copy(Message):
 
 
 class ConversationView(Scroller):
-    """With the focus, a cursor moves from block to block in the margin."""
+    """Shows the transcript's blocks.
+
+    With the focus, a cursor moves from block to block in the margin.
+    """
 
     MARGIN = 1
     FOCUS_ON_CLICK = False

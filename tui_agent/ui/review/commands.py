@@ -29,7 +29,10 @@ _NOT_COVERED = "Not covered: ignored files, files over 10 MB, nested repositorie
 
 
 class ConfirmOverwrite(Confirm):
-    """Also offers to go back without touching the files in question."""
+    """Asks before going back overwrites later changes.
+
+    It also offers to go back without touching the files in question.
+    """
 
     BINDINGS = [Binding("k", f"dismiss({_KEEP!r})")]
 
