@@ -11,9 +11,8 @@ from tui_agent.environment.environment import Environment
 from tui_agent.folders import repository_root
 from tui_agent.safety.policy import PolicyContext
 from tui_agent.text.visible import encodable
-from tui_agent.workspace.virtual_environment import project_python
+from tui_agent.workspace.virtual_environment import VIRTUAL_ENVIRONMENTS, project_python
 
-_VIRTUAL_ENVIRONMENTS = (".venv", "venv")
 _PROJECT_FILES = """
     Makefile justfile pyproject.toml uv.lock package.json pnpm-lock.yaml yarn.lock Cargo.toml go.mod
     pom.xml gradlew CMakeLists.txt
@@ -117,7 +116,7 @@ def _surroundings(workspace: Path) -> str:
     facts = f"Workspace: {workspace} ({kind}). Platform: {os.uname().sysname}. Date: {date}."
     found = [
         f"a virtual environment (run {name}/bin/python)"
-        for name in _VIRTUAL_ENVIRONMENTS
+        for name in VIRTUAL_ENVIRONMENTS
         if (workspace / name).exists()
     ]
     found += [name for name in _PROJECT_FILES if (workspace / name).exists()]

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tui_agent.loop.messages import Usage
+from tui_agent.text.visible import plural
 
 # How a model's requests are paid for. "local" is a server on this machine.
 Billing = Literal["metered", "plan", "local"]
@@ -58,10 +59,8 @@ class Cost(Struct, frozen=True):
             return "unknown" if self.unpriced_requests else "nothing yet"
         if not self.unpriced_requests:
             return f"${self.dollars:.4f}"
-        requests = "request" if self.unpriced_requests == 1 else "requests"
-        return (
-            f"at least ${self.dollars:.4f}; that of {self.unpriced_requests} {requests} is unknown"
-        )
+        requests = plural(self.unpriced_requests, "request")
+        return f"at least ${self.dollars:.4f}; that of {requests} is unknown"
 
 
 class CostLimit:

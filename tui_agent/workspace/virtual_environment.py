@@ -5,13 +5,13 @@ import re
 from pathlib import Path
 
 OLDEST_PYTHON = (3, 11)  # that the script worker runs on
-_FOLDERS = (".venv", "venv")
+VIRTUAL_ENVIRONMENTS = (".venv", "venv")
 _VERSION = re.compile(rb"^version(?:_info)?\s*=\s*(\d+)\.(\d+)", re.MULTILINE)
 
 
 def project_python(workspace: Path) -> Path | None:
     """The interpreter of the workspace's virtual environment, if it is new enough. Runs nothing."""
-    for name in _FOLDERS:
+    for name in VIRTUAL_ENVIRONMENTS:
         python = workspace / name / "bin" / "python"
         if os.path.isfile(python) and _version(workspace / name / "pyvenv.cfg") >= OLDEST_PYTHON:
             return python

@@ -1,6 +1,5 @@
 """The screen that /diff opens: every changed file, and what can be done with each hunk."""
 
-import re
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from textual.containers import Container
 from tui_agent.engine import ApprovalsChanged, ChangedFile, EngineEvent, Review, Scope
 from tui_agent.errors import AgentError
 from tui_agent.loop.events import TurnEnd
+from tui_agent.text.markdown import fenced
 from tui_agent.ui.dialogs import Dialog, Item, Picker
 from tui_agent.ui.external_programs import open_in_editor
 from tui_agent.ui.listening import isolated
@@ -296,7 +296,5 @@ class ReviewScreen(Dialog[Quote]):
 
 def _quoted(file: ChangedFile, section: Section) -> str:
     """Words a hunk as the start of a message: its place, and its lines in a code block."""
-    body = "\n".join(section.hunk.lines)
-    longest = max(map(len, re.findall(r"`+", body)), default=0)
-    fence = "`" * max(3, longest + 1)
-    return f"{file.diff.path}:{section.changed_line}\n{fence}diff\n{body}\n{fence}\n"
+    block = fenced("\n".join(section.hunk.lines), "diff")
+    return f"{file.diff.path}:{section.changed_line}\n{block}\n"
