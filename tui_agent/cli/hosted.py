@@ -177,9 +177,9 @@ async def _when_signalled(clients: Clients, stop: Callable[[], None]) -> None:
 
 
 def _kept(engine: Engine, jobs: int) -> str:
-    sessions = ", ".join(f"{s.id} ({one_line(s.command, 60)})" for s in engine.sessions.live)
-    if sessions:
-        kept = f"{plural(len(engine.sessions.live), 'session')} running: {sessions}"
+    if live := engine.sessions.live:
+        names = [f"{session.id} ({one_line(session.command, 60)})" for session in live]
+        kept = f"{plural(len(live), 'session')} running: {', '.join(names)}"
     else:
         kept = f"{plural(jobs, 'background job')} running"
     return f"Kept {kept}. To end: tui-agent stop {engine.status.conversation}"

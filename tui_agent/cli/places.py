@@ -45,9 +45,8 @@ class Place:
 
         os.close(self._in_use)
         for host in registry.running():  # one that was started in that folder holds no lock on it
-            if host.pid != os.getpid() and Path(host.workspace).is_relative_to(
-                self.worktree.folder
-            ):
+            works_there = Path(host.workspace).is_relative_to(self.worktree.folder)
+            if works_there and host.pid != os.getpid():
                 return f"Conversation {host.conversation} still works in {self.worktree.name}."
         return self.worktree.finish()
 

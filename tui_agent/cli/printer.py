@@ -75,15 +75,16 @@ def _message(message: Message) -> dict[str, Any]:
 
 def _added_up(earlier: TurnEnd, end: TurnEnd) -> TurnEnd:
     """Sums two turns, so that a program which reads only the last line misses nothing."""
-    steps = earlier.steps + end.steps
-    usage = earlier.usage + end.usage
     cost = end.cost
     if earlier.cost is not None:
         cost = earlier.cost + (cost or 0)
-    unpriced = earlier.unpriced_requests + end.unpriced_requests
-    end = msgspec.structs.replace(end, cost=cost, unpriced_requests=unpriced)
     return msgspec.structs.replace(
-        end, steps=steps, usage=usage, denied=earlier.denied + end.denied
+        end,
+        steps=earlier.steps + end.steps,
+        usage=earlier.usage + end.usage,
+        denied=earlier.denied + end.denied,
+        cost=cost,
+        unpriced_requests=earlier.unpriced_requests + end.unpriced_requests,
     )
 
 

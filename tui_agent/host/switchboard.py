@@ -72,7 +72,8 @@ class Switchboard:
         while True:
             hosts = await asyncio.to_thread(registry.running)
             own = self._engine.status.conversation
-            waiting = [h for h in hosts if h.state == NEEDS_YOU and h.conversation != own]
+            others = [host for host in hosts if host.conversation != own]
+            waiting = [host for host in others if host.state == NEEDS_YOU]
             needs = {(host.name, host.updated) for host in waiting}
             if (app := self._attachment.app) and app.is_running:
                 is_news = known is not None and not needs <= known

@@ -50,8 +50,9 @@ def choose(kind: Kind = "auto") -> Choice:
     if sys.platform != "linux":
         return Choice(None, "There is no sandbox on this system: it needs Linux.")
     tiers: dict[Kind, Sandbox] = {"bubblewrap": Bubblewrap(), "landlock": Landlock()}
+    candidates = list(tiers.values()) if kind == "auto" else [tiers[kind]]
     problems: list[str] = []
-    for sandbox in tiers.values() if kind == "auto" else [tiers[kind]]:
+    for sandbox in candidates:
         found = sandbox.problem()
         if found is None:
             return Choice(sandbox, " ".join(problems) or None)

@@ -36,9 +36,9 @@ class ToolHooks:
     @property
     def active(self) -> bool:
         """Whether there is anything to do around a call."""
-        return bool(self._role or self._hooks.halt) or self._hooks.exist_for(
-            "PreToolUse", "PostToolUse"
-        )
+        if self._role or self._hooks.halt:
+            return True
+        return self._hooks.exist_for("PreToolUse", "PostToolUse")
 
     def permits(self, name: str) -> bool:
         """Whether this agent's role allows the tool that Claude Code calls `name`."""

@@ -54,12 +54,13 @@ def file_diffs(files: Sequence[Versions]) -> list[FileDiff]:
         rows = {number: _by_difflib(*sides) for number, sides in texts.items()}
     else:
         rows = _by_git(texts)
-    return [
-        _from_rows(file, rows.get(number, []))
-        if number in texts
-        else FileDiff(file.path, file.action, NOT_COMPARED)
-        for number, file in enumerate(files)
-    ]
+    diffs = []
+    for number, file in enumerate(files):
+        if number in texts:
+            diffs.append(_from_rows(file, rows.get(number, [])))
+        else:
+            diffs.append(FileDiff(file.path, file.action, NOT_COMPARED))
+    return diffs
 
 
 def without_hunk(before: bytes, after: bytes, header: str) -> bytes:
