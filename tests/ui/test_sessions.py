@@ -226,10 +226,8 @@ async def test_only_changed_rows_are_painted(workspace, monkeypatch):
         await user.sees("║a ", "║~")
         await until(lambda: user.sessions[1].state == "waiting")
         await user.settle()
-        painted, paint = [], TerminalView.render_line
-        monkeypatch.setattr(
-            TerminalView, "render_line", lambda view, y: painted.append(y) or paint(view, y)
-        )
+        painted = []
+        monkeypatch.setattr(TerminalView, "_repaint", lambda _, rows: painted.extend(rows))
         await user.press("b")
         await user.sees("║ab ")
         assert set(painted) == {0}

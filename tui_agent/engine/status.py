@@ -17,6 +17,8 @@ from tui_agent.scripting.tags import EVAL_SPELLINGS
 from tui_agent.text.visible import one_line
 from tui_agent.tools.describe import describe_call
 
+_STARTING = "Starting"
+_MOMENT_SECONDS = 0.5
 _WORDS: dict[type, str] = {
     events.StepStart: "Waiting for the model",
     events.TextDelta: "Replying",
@@ -39,7 +41,12 @@ class Activity(Struct, frozen=True):
     @classmethod
     def starting(cls) -> Self:
         now = time.monotonic()
-        return cls("Starting", since=now, turn_began=now)
+        return cls(_STARTING, since=now, turn_began=now)
+
+    @property
+    def has_just_begun(self) -> bool:
+        """Whether the turn is in its first moment, before it has taken the user's message."""
+        return self.words == _STARTING and time.monotonic() - self.since < _MOMENT_SECONDS
 
     def after(self, event: object) -> "Activity":
         """The activity that follows an event, which is this very one if nothing has changed."""

@@ -66,6 +66,8 @@ class StatusLines:
         return [Line([*fit(safe(spans), width), (" " + "─" * width, palette.border)])]
 
     def queue(self, status: Status, width: int, palette: Palette) -> list[Line]:
+        if status.activity and status.activity.has_just_begun:
+            return []  # or every message would flash here, and move the panes twice
         hint = [("queued · Up takes it back ", palette.muted)]
         return [
             row([(" ↳ ", palette.accent), (one_line(text), PLAIN)], hint, width)

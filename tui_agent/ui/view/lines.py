@@ -5,9 +5,10 @@ way into a row. Wrapping first works out how many characters go on each row, fro
 alone, and then divides the spans at those lengths.
 """
 
+import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from rich.cells import cell_len, chop_cells
 from rich.segment import Segment
@@ -37,7 +38,6 @@ class Line:
     fill: Style = PLAIN  # lies under the whole row
     wraps: bool = False  # whether the text goes on in the next row
     omitted: Sequence[tuple[int, str]] = ()  # text that is copied but not shown, by its index
-    painted: tuple[object, Strip] | None = field(default=None, repr=False)
 
     @property
     def text(self) -> str:
@@ -56,18 +56,22 @@ class Line:
         return Line(self.body, [*gutter, *self.gutter], self.fill, self.wraps, self.omitted)
 
     def strip(self, width: int, base: Style, margin: int = 0) -> Strip:
-        """Paints the row. The strip is kept, since Textual caches its own work on that object."""
-        key = (width, base, margin)
-        if self.painted is None or self.painted[0] != key:
-            style = base + self.fill
-            segments = [Segment(text, style + own) for text, own in (*self.gutter, *self.body)]
-            if margin:
-                segments.insert(0, Segment(" " * margin, base))
-            self.painted = (key, Strip(segments).adjust_cell_length(width, style).simplify())
-        return self.painted[1]
+        """Paints the row, `width` cells wide."""
+        return _painted(self, width, base, margin)
 
 
 BLANK = Line()
+
+
+# A row that scrolls keeps its strip, on which Textual caches its own work. A strip is too large to
+# keep for every row of a long conversation.
+@functools.lru_cache(maxsize=512)
+def _painted(line: Line, width: int, base: Style, margin: int) -> Strip:
+    style = base + line.fill
+    segments = [Segment(text, style + own) for text, own in (*line.gutter, *line.body)]
+    if margin:
+        segments.insert(0, Segment(" " * margin, base))
+    return Strip(Segment.simplify(Segment.adjust_line_length(segments, width, style)), width)
 
 
 def text_of(spans: Iterable[Span]) -> str:

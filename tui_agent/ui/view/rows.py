@@ -1,18 +1,26 @@
-"""Widgets that paint rows through the Line API, and repaint only those that changed."""
+"""Widgets that are a list of rows, and repaint only those that changed.
+
+For any repaint, Textual's compositor visits every widget around the change, which costs several
+times what the rows themselves do. So a widget that is in plain view writes its changed rows to the
+terminal itself. Whenever Textual paints, it gets the same rows from `render_lines`. These widgets
+have no border or padding, and nothing on their own screen may lie over them.
+"""
 
 import asyncio
-import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
 from textual import events
-from textual.geometry import Region
+from textual.color import TRANSPARENT
+from textual.geometry import Offset, Region, Size
 from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
+from tui_agent.ui import terminal_modes
 from tui_agent.ui.palette import Palette
+from tui_agent.ui.textual_internals import write_to_terminal
 from tui_agent.ui.view.lines import BLANK, Line
 
 _FRAME_SECONDS = 1 / 14
@@ -37,6 +45,7 @@ class Rows(Widget):
         super().__init__(id=id)
         self.appearance = appearance
         self._strips: Sequence[Strip] = ()
+        self._drawn_size = Size()
         self._frame: asyncio.TimerHandle | None = None
         self._next_frame = 0.0
 
@@ -57,18 +66,17 @@ class Rows(Widget):
             self._frame.cancel()
             self._frame = None
         began = time.monotonic()
-        width, height = self.size
         old = self._strips
-        self._strips = self.visible_strips(width, height) if width and height else ()
-        if regions := list(_changed_regions(old, self._strips, width, height)):
-            self.refresh(*regions)
-        changed_rows = sum(region.height for region in regions)
-        self._next_frame = began + _pause(time.monotonic() - began, changed_rows)
+        self._draw_rows()
+        changed = [y for y, strip in enumerate(self._strips) if y >= len(old) or strip != old[y]]
+        if changed:
+            self._repaint(changed)
+        self._next_frame = began + _pause(time.monotonic() - began, len(changed))
 
-    def render_line(self, y: int) -> Strip:
-        if y < len(self._strips):
-            return self._strips[y]
-        return BLANK.strip(self.size.width, self.appearance.palette.base)
+    def render_lines(self, crop: Region) -> list[Strip]:
+        if self._drawn_size != self.size:
+            self._draw_rows()
+        return [strip.crop(crop.x, crop.right) for strip in self._filtered(crop.line_range)]
 
     def on_resize(self) -> None:
         self.update_now()
@@ -79,6 +87,34 @@ class Rows(Widget):
     def on_unmount(self) -> None:
         if self._frame:
             self._frame.cancel()
+
+    def _draw_rows(self) -> None:
+        """Makes a strip for each row of the widget."""
+        width, height = self._drawn_size = self.size
+        strips = self.visible_strips(width, height)[:height] if width and height else ()
+        blank = BLANK.strip(width, self.appearance.palette.base)
+        self._strips = [*strips, *[blank] * (height - len(strips))]
+
+    def _filtered(self, rows: Sequence[int]) -> list[Strip]:
+        """Gives these rows in the colours that the terminal is to get."""
+        strips = [self._strips[y] for y in rows]
+        for line_filter in self.get_line_filters():
+            strips = [strip.apply_filter(line_filter, TRANSPARENT) for strip in strips]
+        return strips
+
+    def _repaint(self, rows: Sequence[int]) -> None:
+        place = self.screen.find_widget(self)
+        if not self.screen.is_active or place.visible_region != place.region:
+            self.refresh()
+            return
+        app = self.app
+        codes = [terminal_modes.BEGIN_FRAME]
+        for y, strip in zip(rows, self._filtered(rows), strict=True):
+            codes.append(terminal_modes.move_to(place.region.offset + Offset(0, y)))
+            codes.append(strip.render(app.console))
+        codes.append(terminal_modes.move_to(app.cursor_position))  # for input methods
+        codes.append(terminal_modes.END_FRAME)
+        write_to_terminal(app, "".join(codes))
 
 
 class FewRows(Rows):
@@ -112,17 +148,3 @@ def _pause(spent: float, changed_rows: int) -> float:
     """Gives the time from one frame to the next. Text that rushes past gets fewer frames."""
     for_rows = min(changed_rows * _ROW_SECONDS, _SLOWEST_FRAME_SECONDS)
     return max(_FRAME_SECONDS, for_rows, spent / _SHARE_OF_TIME)
-
-
-def _changed_regions(
-    old: Sequence[Strip], new: Sequence[Strip], width: int, height: int
-) -> Iterator[Region]:
-    """Gives one region for each run of changed rows, which costs less than one for each row."""
-
-    def differs(y: int) -> bool:
-        return list(old[y : y + 1]) != list(new[y : y + 1])
-
-    for changed, run in itertools.groupby(range(height), differs):
-        if changed:
-            rows = list(run)
-            yield Region(0, rows[0], width, len(rows))
