@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 _BUSY_TICK_SECONDS = 0.25
 _CALM_TICK_SECONDS = 1.0
 _CALM_AFTER_SECONDS = 8.0
+# Forking the next spare would slow a short command down, and hold up the news of its exit.
+_SHORT_COMMAND_SECONDS = 0.02
 
 
 class _Keeper:
@@ -41,6 +43,7 @@ class _Keeper:
         self._confine = confine
         self._commands = CommandTable()
         self._spare: PreforkedPty | None = None
+        self._spare_due = 0.0
         self._watch: socket_table.ListenerWatch | None = None
         self._in_flight: dict[int, Sequence[int]] = {}  # descriptors, by the id of their request
 
@@ -64,11 +67,14 @@ class _Keeper:
             case _:
                 self._make_descriptors(request)
 
-    def prepare(self) -> None:
-        """Forks the spare process for the next command."""
+    def prepare(self) -> float | None:
+        """Forks the spare process for the next command, or gives the time at which it will."""
+        if time.monotonic() < self._spare_due:
+            return self._spare_due
         if self._spare is None:
             with contextlib.suppress(OSError):  # the next command will try again, and report it
                 self._spare = PreforkedPty(self._confine)
+        return None
 
     def needs_ticks(self) -> bool:
         """Whether anything can change that no signal would tell of."""
@@ -104,6 +110,7 @@ class _Keeper:
             command_id = self._commands.note_exit(pid)
             if command_id is not None:
                 self._send({"type": "exit", "id": command_id, "code": code})
+                self._spare_due = 0
 
     def kill_all(self) -> None:
         self._commands.kill_groups()
@@ -131,6 +138,7 @@ class _Keeper:
         program = find_program(request["argv"][0], request["cwd"], request["env"])
         spare = self._spare or PreforkedPty(self._confine)
         self._spare = None
+        self._spare_due = time.monotonic() + _SHORT_COMMAND_SECONDS
         spare.run(program, request["argv"], request["cwd"], request["env"], request["size"])
         return spare.pid, [spare.master, spare.slave]
 
@@ -205,6 +213,12 @@ def _fork_confined(
         os._exit(126)
 
 
+def _seconds_until(*times: float | None) -> float | None:
+    """Gives the wait for the earliest of the times, or None if none is set."""
+    waits = [max(each - time.monotonic(), 0) for each in times if each is not None]
+    return min(waits, default=None)
+
+
 def _serve(app: socket.socket, keeper: _Keeper) -> None:
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
@@ -217,14 +231,14 @@ def _serve(app: socket.socket, keeper: _Keeper) -> None:
     next_tick: float | None = None
     last_event = time.monotonic()
     while True:
-        keeper.prepare()
+        next_fork = keeper.prepare()
         if next_tick is not None and time.monotonic() >= next_tick:
             keeper.tick()
             next_tick = None
         if next_tick is None and keeper.needs_ticks():
             is_calm = time.monotonic() - last_event > _CALM_AFTER_SECONDS
             next_tick = time.monotonic() + (_CALM_TICK_SECONDS if is_calm else _BUSY_TICK_SECONDS)
-        timeout = None if next_tick is None else max(next_tick - time.monotonic(), 0)
+        timeout = _seconds_until(next_tick, next_fork)
         ready, _, _ = select.select([app.fileno(), woken], [], [], timeout)
         if ready:
             last_event = time.monotonic()
