@@ -6,6 +6,7 @@ import os
 import signal
 import stat
 
+from tui_agent import collector
 from tui_agent.acp.agent import serve
 from tui_agent.engine import LaunchOptions
 from tui_agent.errors import ConfigError
@@ -21,6 +22,7 @@ def serve_editor(options: LaunchOptions) -> int:
             raise ConfigError(
                 "`tui-agent acp` talks to an editor through pipes. Have the editor start it."
             )
+    collector.settle()
     asyncio.run(_serve_until_signal(options))
     return 0
 

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 
 from msgspec.structs import replace
 
+from tui_agent import collector
 from tui_agent.cli import piped
 from tui_agent.cli.printer import Printer
 from tui_agent.engine import Engine, LaunchOptions, open_engine
@@ -57,6 +58,7 @@ async def open_unattended(options: LaunchOptions) -> AsyncIterator[Engine]:
     connecting = asyncio.create_task(model.connected())
     async with open_engine(options, model, user_present=False) as engine:
         await connecting
+        collector.settle()
         yield engine
 
 

@@ -1,6 +1,5 @@
 """The `tui-agent` command. Each subcommand imports only what it needs, to start quickly."""
 
-import gc
 import os
 import re
 import sys
@@ -9,7 +8,7 @@ from typing import Any
 
 import click
 
-from tui_agent import __version__
+from tui_agent import __version__, collector
 from tui_agent.cli.flags import workspace_of
 from tui_agent.errors import AgentError, ConfigError
 from tui_agent.text.visible import visible
@@ -317,7 +316,7 @@ def _complain(problem: str) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # start-up makes many objects and no garbage
+    collector.hold_off()
     # httpx would import its own command line, rich and all.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     command, arguments = _split(sys.argv[1:])

@@ -47,7 +47,7 @@ class ImageBudget:
             messages = request.messages
             if held:
                 messages = await asyncio.to_thread(self._fit, messages, quirks, outdated)
-            sent = images_in(messages)
+            sent = images_in(messages) if held else []
             fitted = replace(request, messages=messages)
             try:
                 async with aclosing(self._inner.stream(fitted)) as events:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import importlib
 import os
 import sys
@@ -10,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import tui_agent
+from tui_agent import collector
 from tui_agent.engine import Engine
 from tui_agent.host.attachment import Attachment
 from tui_agent.host.flags import Origin
@@ -100,7 +100,7 @@ def load_app() -> None:
     import tui_agent.ui.terminal_driver  # noqa: F401
 
     sys.setswitchinterval(0.001)  # a busy thread gives way to the keyboard sooner
-    gc.freeze()
+    collector.settle()
 
 
 def _installation_stamp() -> tuple[int, int] | None:
