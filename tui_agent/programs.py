@@ -93,6 +93,12 @@ def route(path: str | Path) -> list[Path]:
 
 
 def _is_writable(path: Path) -> bool:
-    if any(map(path.is_relative_to, _SYSTEM_FOLDERS)):  # trusted even when the workspace is `/`
+    if _is_in_any(path, _SYSTEM_FOLDERS):  # trusted even when the workspace is `/`
         return False
-    return any(map(path.is_relative_to, _writable))
+    return _is_in_any(path, _writable)
+
+
+def _is_in_any(path: Path, folders: Iterable[str | Path]) -> bool:
+    """Compares text, since `is_relative_to` took milliseconds from each call of git."""
+    starts = tuple(os.path.join(folder, "") for folder in folders)
+    return os.path.join(path, "").startswith(starts)
