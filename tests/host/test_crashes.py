@@ -26,7 +26,7 @@ def faulty(*arguments, **options):
 setattr(owner, name, faulty)
 main()
 """
-PAINTING = ("tui_agent.ui.view.rows:Rows", "render_lines")
+PAINTING = ("tui_agent.ui.view.rows:Rows", "_filtered")
 FOLLOWING = ("tui_agent.ui.transcript:Transcript", "follow")
 
 
