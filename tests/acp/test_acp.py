@@ -17,7 +17,6 @@ import pytest
 
 from tests.support.helpers import COMMAND, PNG, ROOT, need, processes_in, until, write
 from tests.support.server import Raw, Say
-from tui_agent.acp.agent import serve
 from tui_agent.engine import LaunchOptions
 from tui_agent.settings.config import Config
 
@@ -84,6 +83,8 @@ class Editor:
 async def editing(server, workspace, mode="full", choices=()):
     """Joins an editor to an agent in this process, which saves each test the agent's imports."""
     import acp
+
+    from tui_agent.acp.agent import serve
 
     editor = Editor(workspace, choices)
     options = LaunchOptions(workspace, Config(mode=mode), model="scripted", base_url=server.url)
