@@ -34,6 +34,13 @@ _KEPT = (
     "TEXTUAL_SNAPSHOT",
     "LD_LIBRARY_PATH",
 )
+# These load the MCP package or the vendors' own, which takes seconds.
+_WITH_SLOW_IMPORTS = (
+    "test_mcp.py",
+    "test_mcp_command.py",
+    "test_providers.py",
+    "test_strict_servers.py",
+)
 _RUST_TOOLCHAINS = os.environ.get("RUSTUP_HOME") or str(Path.home() / ".rustup")
 
 
@@ -43,8 +50,13 @@ def pytest_configure():
 
 
 def pytest_xdist_auto_num_workers():
-    """Two for each core, since a test spends much of its time waiting for other processes."""
-    return 2 * (os.cpu_count() or 1)
+    """Gives three for two cores. Fewer leave cores idle, and more only repeat the imports."""
+    return (os.cpu_count() or 1) * 3 // 2
+
+
+def pytest_collection_modifyitems(items):
+    """Puts the tests with slow imports first, so that one worker is dealt them all."""
+    items.sort(key=lambda item: item.path.name not in _WITH_SLOW_IMPORTS)
 
 
 def pytest_collection_finish():
