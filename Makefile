@@ -15,8 +15,11 @@ run: $(READY)
 	@$(BIN)/tui-agent $(ARGS)
 
 # With worksteal, neighbouring tests share a worker, and so the slow imports that they need.
+# Bytecode is kept whatever the shell says, or each worker would compile every test in every run.
+# A test that passes removes its folder at once, or a later run would have to as it ends.
 test: $(READY)
-	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal \
+		-o tmp_path_retention_policy=failed $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
