@@ -1,7 +1,10 @@
+import asyncio
+
 from tests.support.agents import driving
 from tests.support.helpers import does
 from tui_agent import TurnEnd
 from tui_agent.conversation import delivery
+from tui_agent.engine import Enclosures
 
 
 def turn_ends(driver):
@@ -39,3 +42,15 @@ async def test_an_approval_names_the_script_that_asks(workspace):
     async with driving(workspace, *replies, mode="ask", answers=["once", "once"]) as driver:
         await driver.say()
     assert [approval.asker for approval in driver.asked] == ["", "script 1"]
+
+
+async def test_a_message_sent_during_a_switch_keeps_what_is_attached(workspace):
+    async with driving(workspace, "Read it.") as driver:
+        switching = asyncio.create_task(driver.engine.switch(None))
+        await asyncio.sleep(0)  # which lets the old conversation begin to close
+        driver.engine.submit("see this", "piped text", Enclosures(["from the editor"]))
+        await switching
+        await driver.engine.idle()
+    sent = driver.requests[0].messages[-1].content
+    assert "piped text" in sent
+    assert "from the editor" in sent

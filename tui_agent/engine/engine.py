@@ -244,8 +244,8 @@ class Engine:
         self._begin(journal, previous.model, previous.gate.mode)
         for problem in problems:
             self._publish(problem)
-        for text in previous.take_back():  # sent while it was closing
-            self.submit(text)
+        for message in previous.inbox.messages:  # sent while it was closing
+            self.submit(message.text, message.piped, message.enclosures)
 
     # Changes to files
 
