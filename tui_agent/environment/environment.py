@@ -90,7 +90,7 @@ class Environment:
 
     def read_project(self) -> None:
         """Reads the project's instructions, skills, hooks and MCP servers. It blocks."""
-        guidance = read_guidance(self.workspace, lambda path: self.paths.zone(path) == "secret")
+        guidance = read_guidance(self.workspace, self._is_secret)
         self.hook_settings = read_hooks(self.workspace, guidance)
         self.mcp.read(guidance)
         self.guidance = guidance
@@ -131,6 +131,9 @@ class Environment:
         await self.network.aclose()
         await self.sessions.aclose()
         await asyncio.to_thread(self.folder.remove)
+
+    def _is_secret(self, path: Path) -> bool:
+        return self.paths.reading_zone(path) == "secret"
 
     def _housekeep(self) -> None:
         self.folder.remove_abandoned()

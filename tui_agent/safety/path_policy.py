@@ -103,8 +103,13 @@ class PathPolicy:
         return [*self.git_paths, *self.installation, *linked]
 
     def zone(self, path: Path) -> Zone:
-        """Says which kind of place `path` is. Its links must be resolved."""
+        """Says which kind of place `path` is. Its links must be resolved. It may run git."""
         return self.zones([path])[0]
+
+    def reading_zone(self, path: Path) -> Zone:
+        """As `zone`, but it never runs git, since a git directory is read like any other folder."""
+        installed: list[_Rule] = [(_folded(folder), "protected") for folder in self.installation]
+        return _closest(path, self._fixed_rules() + installed)
 
     def zones(self, paths: Iterable[Path]) -> list[Zone]:
         """As `zone`, for many paths at the price of one."""
@@ -140,8 +145,12 @@ class PathPolicy:
         """Whether `path` is under /tmp, and means another file in the sandbox than outside."""
         if not self.private_tmp or not path.is_relative_to(SHARED_TEMPORARY):
             return False
-        mounted = (*self.writable, *self.protected, *self.hidden, self.home)
-        return not within(real(path), (folder for folder in mounted if folder.parent != folder))
+
+        def is_in(folders: Iterable[Path]) -> bool:
+            return within(real(path), (folder for folder in folders if folder.parent != folder))
+
+        # `protected` comes last, since it may run git.
+        return not (is_in((*self.writable, *self.hidden, self.home)) or is_in(self.protected))
 
     def _fixed_rules(self) -> list["_Rule"]:
         rules: list[_Rule] = [(_folded(folder), "secret") for folder in self.secret]
@@ -155,6 +164,8 @@ _STRICTNESS: list[Zone] = ["outside", "inside", "protected", "secret"]
 
 def identity(path: str | Path) -> tuple[int, int] | None:
     """Tells one file from another that later takes its name. Gives None if there is none."""
+    if not os.access(path, os.F_OK):  # most secrets are absent, and an exception costs more
+        return None
     try:
         status = os.stat(path)
     except OSError:

@@ -86,7 +86,7 @@ def _notes(changes: Sequence[Change], diffs: Sequence[FileDiff], is_script: bool
 
 async def _permit(changes: Sequence[Change], diffs: Sequence[FileDiff], caller: Caller) -> None:
     paths = caller.toolbox.environment.paths
-    zones = frozenset(paths.zone(change.path) for change in changes)
+    zones = frozenset(await asyncio.to_thread(paths.zones, [each.path for each in changes]))
     place = next((words for zone, words in _PLACES.items() if zone in zones), "")
     await caller.permit(policy.Edit(zones), Question(f"Edit{place}", diffs=diffs))
 

@@ -61,7 +61,7 @@ class FileAccess:
     async def permit_read(self, name: str, caller: Caller) -> Path:
         path = self.locate(name)
         question = Question("Read in a secret folder", str(path))
-        await caller.permit(policy.Read(self._paths.zone(path)), question)
+        await caller.permit(policy.Read(self._paths.reading_zone(path)), question)
         return path
 
     async def read(
@@ -81,7 +81,7 @@ class FileAccess:
     ) -> asyncio.Future[Any] | None:
         """Begins a read that a script is about to ask for, unless it would need approval."""
         path = self.locate(arguments.path)
-        if self._gate.needs_question(policy.Read(self._paths.zone(path))):
+        if self._gate.needs_question(policy.Read(self._paths.reading_zone(path))):
             return None
         reading = asyncio.create_task(asyncio.to_thread(self._read_now, reader, arguments, path))
         # The script may never get that far, and then a failure is nobody's concern.
