@@ -1,10 +1,12 @@
 """Git's work in real sandboxes."""
 
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.safety.rig import AUTO, OK, escalated, program, results, titles, turn
+from tests.safety.rig import AUTO, OK, SECRET, escalated, program, results, titles, turn
 from tests.support.helpers import commit_all, does, git, write
 from tui_agent.folders import RunFolder
 from tui_agent.safety.inspection import Inspector
@@ -84,6 +86,25 @@ async def test_a_rule_does_not_run_a_nested_repositorys_hook_unconfined(reposito
         answers=["always"],
     )
     assert len(driver.asked) == 3 and not (home / "ran").exists()
+
+
+async def test_a_credential_that_is_hidden_gets_a_hint(repository, home, kind):
+    class AsksForSignIn(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", "Basic")
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), AsksForSignIn) as remote:
+        threading.Thread(target=remote.serve_forever, args=(0.01,), daemon=True).start()
+        host = f"127.0.0.1:{remote.server_port}"
+        write(home, {".git-credentials": f"http://me:{SECRET}@{host}\n"})
+        git(repository, "config", "--global", "credential.helper", "store")
+        fetch = f"git ls-remote http://{host}/project.git"
+        (result,) = await results(repository, fetch, kind=kind, host_ports=(remote.server_port,))
+        remote.shutdown()
+    assert "Username for" in result
+    assert "hides the user's credentials" in result
 
 
 async def test_a_signing_key_that_is_hidden_gets_a_hint(repository, home):
