@@ -124,11 +124,12 @@ class DiffView(Scroller):
         return Strip.join([bar, strip.crop(1)])
 
     def _draw_ahead(self) -> None:
-        """Draws the next page while the user reads this one. Blocks and lines keep the result."""
+        """Draws the next page while the user reads this one. All of that work is cached."""
         if self.shown:
             width, height = self.size
-            for _, line in itertools.islice(self._downwards(self.shown[-1][0]), height):
-                line.strip(width, self.appearance.palette.base, self.MARGIN)
+            base = self.appearance.palette.base
+            rows = itertools.islice(self._downwards(self.shown[-1][0]), height)
+            self.encoded([line.strip(width, base, self.MARGIN) for _, line in rows])
 
     def _move_cursor(self, index: int) -> None:
         if index != self.cursor:

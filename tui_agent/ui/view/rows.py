@@ -76,7 +76,12 @@ class Rows(Widget):
     def render_lines(self, crop: Region) -> list[Strip]:
         if self._drawn_size != self.size:
             self._draw_rows()
-        return [strip.crop(crop.x, crop.right) for strip in self._filtered(crop.line_range)]
+        strips = self._strips[crop.y : crop.bottom]
+        return [strip.crop(crop.x, crop.right) for strip in self._filtered(strips)]
+
+    def encoded(self, strips: Sequence[Strip]) -> list[str]:
+        """Gives each strip as text with colour codes, which it keeps for the next time."""
+        return [strip.render(self.app.console) for strip in self._filtered(strips)]
 
     def on_resize(self) -> None:
         self.update_now()
@@ -95,9 +100,8 @@ class Rows(Widget):
         blank = BLANK.strip(width, self.appearance.palette.base)
         self._strips = [*strips, *[blank] * (height - len(strips))]
 
-    def _filtered(self, rows: Sequence[int]) -> list[Strip]:
-        """Gives these rows in the colours that the terminal is to get."""
-        strips = [self._strips[y] for y in rows]
+    def _filtered(self, strips: Sequence[Strip]) -> Sequence[Strip]:
+        """Gives the strips in the colours that the terminal is to get."""
         for line_filter in self.get_line_filters():
             strips = [strip.apply_filter(line_filter, TRANSPARENT) for strip in strips]
         return strips
@@ -107,14 +111,14 @@ class Rows(Widget):
         if not self.screen.is_active or place.visible_region != place.region:
             self.refresh()
             return
-        app = self.app
+        texts = self.encoded([self._strips[y] for y in rows])
         codes = [terminal_modes.BEGIN_FRAME]
-        for y, strip in zip(rows, self._filtered(rows), strict=True):
+        for y, text in zip(rows, texts, strict=True):
             codes.append(terminal_modes.move_to(place.region.offset + Offset(0, y)))
-            codes.append(strip.render(app.console))
-        codes.append(terminal_modes.move_to(app.cursor_position))  # for input methods
+            codes.append(text)
+        codes.append(terminal_modes.move_to(self.app.cursor_position))  # for input methods
         codes.append(terminal_modes.END_FRAME)
-        write_to_terminal(app, "".join(codes))
+        write_to_terminal(self.app, "".join(codes))
 
 
 class FewRows(Rows):
