@@ -49,6 +49,7 @@ class Confinements:
         self._stores: PackageStores | None = None
         self._stores_are_stale = True
         self._env = {name: value for name, value in os.environ.items() if name not in withheld}
+        self._confined_envs: dict[Confinement, dict[str, str]] = {}
         self._imports = tuple(import_roots())
         self._current: dict[Confinement, _Running] = {}
         self._retired: list[Keeper] = []
@@ -92,10 +93,14 @@ class Confinements:
         """Gives the variables for a command in this confinement. They hold no provider's key."""
         if confinement == "none" or self.choice.sandbox is None:
             return self._env
-        env = self.choice.sandbox.environment(self.layout(confinement), self._env)
-        if confinement != "network":
-            env = self._network.environment(env, private=self.guarantees.private_loopback)
-        return self._stores.environment(env) if self._stores else env
+        if confinement not in self._confined_envs:
+            env = self.choice.sandbox.environment(self.layout(confinement), self._env)
+            if confinement != "network":
+                env = self._network.environment(env, private=self.guarantees.private_loopback)
+            if self._stores:
+                env = self._stores.environment(env)
+            self._confined_envs[confinement] = env
+        return self._confined_envs[confinement]
 
     async def are_idle(self, confinements: Collection[Confinement]) -> bool:
         """Whether nothing is alive in these confinements, or in a sandbox that was replaced."""

@@ -149,19 +149,13 @@ class KeeperLink:
     async def find_owner(self, client_port: int, server_port: int) -> Owner | None:
         """Asks which of the keeper's descendants made the connection between these ports."""
         request = {"do": "owner", "client": client_port, "server": server_port}
-        reply, descriptors = await _claim(self._request(next(self._ids), request))
-        _close_all(descriptors)
-        return reply.owner
+        return (await self._ask(request)).owner
 
     async def is_idle(self) -> bool:
-        reply, descriptors = await _claim(self._request(next(self._ids), {"do": "idle"}))
-        _close_all(descriptors)
-        return reply.idle
+        return (await self._ask({"do": "idle"})).idle
 
     async def count_jobs(self) -> int:
-        reply, descriptors = await _claim(self._request(next(self._ids), {"do": "jobs"}))
-        _close_all(descriptors)
-        return reply.jobs
+        return (await self._ask({"do": "jobs"})).jobs
 
     def watch_ports(self) -> None:
         """Has the keeper report the ports that its commands listen on, to `listeners_changed`."""
@@ -195,6 +189,12 @@ class KeeperLink:
     async def wait_closed(self) -> None:
         if self._reaping:
             await self._reaping
+
+    async def _ask(self, request: dict[str, Any]) -> Reply:
+        """Makes a request whose reply needs no descriptors."""
+        reply, descriptors = await _claim(self._request(next(self._ids), request))
+        _close_all(descriptors)
+        return reply
 
     def _request(self, request_id: int, request: dict[str, Any]) -> asyncio.Future[Answer]:
         waiting: asyncio.Future[Answer] = self._loop.create_future()

@@ -35,6 +35,7 @@ _CALM_TICK_SECONDS = 1.0
 _CALM_AFTER_SECONDS = 8.0
 # Forking the next spare would slow a short command down, and hold up the news of its exit.
 _SHORT_COMMAND_SECONDS = 0.02
+_FOLLOW_UP_SECONDS = 0.002  # after an exit, the app may ask whether anything is left
 
 
 class _Keeper:
@@ -110,7 +111,7 @@ class _Keeper:
             command_id = self._commands.note_exit(pid)
             if command_id is not None:
                 self._send({"type": "exit", "id": command_id, "code": code})
-                self._spare_due = 0
+                self._spare_due = time.monotonic() + _FOLLOW_UP_SECONDS
 
     def kill_all(self) -> None:
         self._commands.kill_groups()
