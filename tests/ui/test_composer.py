@@ -1,7 +1,11 @@
-from tests.support.helpers import commit_all, runs, until, write
+import threading
+
+from tests.support.helpers import PATIENCE, commit_all, runs, until, write
 from tests.support.screens import Dripping, using
+from tui_agent.engine import engine
 from tui_agent.ui.commands import screen
 from tui_agent.ui.completion import fuzzy
+from tui_agent.workspace.search import list_files
 
 
 async def test_three_ways_to_a_new_line_and_history_across_runs(workspace):
@@ -57,6 +61,22 @@ async def test_a_paste_past_the_limit_is_refused(workspace):
         await user.paste("x" * 600_000)
         await user.sees("A paste may have 500,000 characters")
         assert user.draft == ""
+
+
+async def test_tracked_files_are_offered_while_the_listing_is_slow(workspace, monkeypatch):
+    write(workspace, {"note-tracked.txt": ""})
+    commit_all(workspace)
+    write(workspace, {"note-new.txt": ""})
+    released = threading.Event()
+    monkeypatch.setattr(
+        engine, "list_files", lambda folder: released.wait(PATIENCE) and list_files(folder)
+    )
+    async with using(workspace) as user:
+        await user.press(*"@note")
+        await user.sees("@note-tracked.txt")
+        assert "note-new" not in user.screen
+        released.set()
+        await user.sees("@note-tracked.txt", "@note-new.txt")
 
 
 async def test_paths_and_commands_complete(workspace):

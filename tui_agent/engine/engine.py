@@ -47,7 +47,7 @@ from tui_agent.terminal.session import Session
 from tui_agent.tools.events import PlanUpdated
 from tui_agent.workspace.git import branch
 from tui_agent.workspace.review import ChangedFile
-from tui_agent.workspace.search import list_files
+from tui_agent.workspace.search import list_files, list_tracked
 
 if TYPE_CHECKING:
     from tui_agent.models.sign_in.services import Service
@@ -315,10 +315,13 @@ class Engine:
         """Starts a server afresh, with the settings that its JSON file has now."""
         await self._environment.mcp.restart(name, self._conversation.gate)
 
-    async def files(self) -> list[str]:
-        """The files that a message can mention. None if they cannot be listed."""
+    async def files(self, roughly: bool = False) -> list[str]:
+        """The files that a message can mention. The list is empty if it cannot be made.
+
+        `roughly` gives only what git tracks, which is far quicker in a large repository.
+        """
         try:
-            return await asyncio.to_thread(list_files, self.workspace)
+            return await asyncio.to_thread(list_tracked if roughly else list_files, self.workspace)
         except (ToolError, OSError):
             return []
 

@@ -16,6 +16,7 @@ from tui_agent.ui.view.lines import Line, row
 from tui_agent.ui.view.rows import ActivePalette, FewRows
 
 _SHOWN = 8
+_SLOW_LISTING_SECONDS = 0.1
 # One thread, so that a search which the next letter makes needless is dropped before it begins.
 _SEARCHER = ThreadPoolExecutor(1, "completion")
 
@@ -53,7 +54,7 @@ class Completions(FewRows):
     def __init__(
         self,
         appearance: ActivePalette,
-        list_files: Callable[[], Awaitable[list[str]]],
+        list_files: Callable[[bool], Awaitable[list[str]]],
         commands: Callable[[], Mapping[str, str]],
     ) -> None:
         super().__init__(appearance, id="completions")
@@ -62,7 +63,8 @@ class Completions(FewRows):
         self._list_files = list_files
         self._commands = commands
         self._at = 0
-        self._files: asyncio.Future[list[str]] | None = None
+        self._offered: list[tuple[str, str]] | None = None  # for this word
+        self._listings: dict[bool, asyncio.Future[list[str]]] = {}  # by whether it is rough
 
     @property
     def chosen(self) -> str:
@@ -73,11 +75,12 @@ class Completions(FewRows):
         if word == self.word:
             return
         self.word = word
+        self._offered = None
         if word.startswith("@"):
             search: Callable[[], Any] = functools.partial(self._offer_files, word)
             self.run_worker(search, exclusive=True)
             return
-        self._files = None  # the next mention lists the files afresh
+        self._listings.clear()  # the next mention lists the files afresh
         commands = self._commands() if word else {}
         self._show([(f"/{name}", commands[name]) for name in fuzzy(word[1:], commands, 100)])
 
@@ -106,10 +109,24 @@ class Completions(FewRows):
             self.set_height(min(len(choices), _SHOWN))
 
     async def _offer_files(self, word: str) -> None:
-        if self._files is None:
-            self._files = asyncio.ensure_future(self._list_files())
-        files = await asyncio.shield(self._files)  # the next letter cancels this worker
+        """Offers the files that match. While their listing is slow, a rough one stands in."""
+        exact = self._listing(roughly=False)
+        await asyncio.wait([exact], timeout=_SLOW_LISTING_SECONDS)
+        if not exact.done():
+            await self._offer_from(self._listing(roughly=True), word)
+        await self._offer_from(exact, word)
+
+    def _listing(self, roughly: bool) -> asyncio.Future[list[str]]:
+        if roughly not in self._listings:
+            self._listings[roughly] = asyncio.ensure_future(self._list_files(roughly))
+        return self._listings[roughly]
+
+    async def _offer_from(self, listing: asyncio.Future[list[str]], word: str) -> None:
+        files = await asyncio.shield(listing)  # the next letter cancels this worker
         query = word[1:].lstrip('"')
         names = await asyncio.wrap_future(_SEARCHER.submit(fuzzy, query, files, 50))
-        if word == self.word:
-            self._show([(visible(mention(name)), "") for name in names])
+        choices = [(visible(mention(name)), "") for name in names]
+        # Showing the same again would move the cursor, or open a list that was closed.
+        if word == self.word and choices != self._offered:
+            self._offered = choices
+            self._show(choices)

@@ -54,6 +54,13 @@ def list_files(folder: Path, glob: str | None = None) -> list[str]:
     return _matching(sorted(found), glob)
 
 
+def list_tracked(folder: Path) -> list[str]:
+    """Returns the files that git's index has under a folder. It is quick, since it checks none."""
+    if not repository_root(folder):
+        return []
+    return list(dict.fromkeys(names(git(folder, "ls-files", "-z"))))
+
+
 def search(pattern: str, target: Path, glob: str | None = None) -> list[Match]:
     """Finds a Perl-compatible pattern in a file or under a folder, with paths from that folder."""
     if not target.exists():
