@@ -51,8 +51,8 @@ def repository():
 
         changed = _median_seconds(after_an_edit)
         listing = _median_seconds(lambda: list_files(workspace))
-        searching = _seconds(lambda: search("needle", workspace))
-        grepping = _seconds(lambda: git(workspace, "grep", "-n", "needle"))
+        searching = _median_seconds(lambda: search("needle", workspace))
+        grepping = _median_seconds(lambda: git(workspace, "grep", "-n", "needle"))
         with ModelServer() as server, Screen(*flags(server, workspace)) as screen:
             completion = _seconds_to_show(screen, " @m4999/nee", "needle.py")
             began = now()
