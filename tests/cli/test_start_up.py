@@ -28,7 +28,7 @@ UNUSED_PARTS = (
     "acp environment.mcp_client gateways.anthropic gateways.responses host models.sign_in "
     "terminal.emulator ui workspace.outline workspace.worktrees"
 ).split()
-MOST_OWN_MODULES = 250  # a few more than today; 30 of them cost about 2% of the start
+MOST_OWN_MODULES = 248  # a few more than today; 30 of them cost about 2% of the start
 
 
 @pytest.fixture

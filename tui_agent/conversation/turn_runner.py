@@ -11,7 +11,6 @@ from tui_agent.conversation import compaction
 from tui_agent.conversation.delivery import Delivery
 from tui_agent.conversation.inbox import Inbox
 from tui_agent.conversation.prompt import describe_access, system_prompt
-from tui_agent.conversation.subagent import Subagent
 from tui_agent.conversation.turn_hooks import InterruptedWaitError, TurnHooks
 from tui_agent.conversation.undo import UndoManager
 from tui_agent.environment.environment import Environment
@@ -284,6 +283,8 @@ class TurnRunner:
     async def _run_subagent(
         self, prompt: str, role: NamedSubagent | None, run: Run, operation: Operation
     ) -> str:
+        from tui_agent.conversation.subagent import Subagent
+
         subagent = Subagent(
             self._environment, self._gate, self._all_hooks, self.model, role, run, operation
         )

@@ -28,7 +28,6 @@ from tui_agent.workspace.files import Change
 from tui_agent.workspace.inventory import TooLargeError
 from tui_agent.workspace.ledger import changed_by_others
 from tui_agent.workspace.manifest import Checkpoint
-from tui_agent.workspace.restore import restore
 from tui_agent.workspace.review import ChangedFile, changed_files, plan_revert
 from tui_agent.workspace.rollback import Rollback, Span, plan_rollback
 
@@ -245,6 +244,8 @@ class UndoManager:
         """Returns snapshots from before and after, and the paths that failed."""
         if not rollback.targets:
             return (), {}
+        from tui_agent.workspace.restore import restore
+
         checkpoints = self._checkpoints
         before = checkpoints.take(rollback.checkpoints)
         found = checkpoints.states(before.checkpoint, rollback.targets)

@@ -4,17 +4,17 @@ import functools
 import hashlib
 import json
 import os
-import re
 from collections.abc import Container, Iterator, Sequence
 
 import msgspec
 from msgspec.structs import replace
 
 from tui_agent.loop.messages import AssistantMessage, Message, ToolCall, ToolResult, is_too_deep
+from tui_agent.patterns import compile_later
 
-_NOT_PLAIN = re.compile(r"[^a-zA-Z0-9_-]")
-_PLAIN_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")  # Anthropic's characters, and OpenAI's length
-_SHORT_ID = re.compile(r"[a-zA-Z0-9]{9}")  # Mistral's form
+_NOT_PLAIN = compile_later(r"[^a-zA-Z0-9_-]")
+_PLAIN_ID = compile_later(r"[a-zA-Z0-9_-]{1,40}")  # Anthropic's characters, and OpenAI's length
+_SHORT_ID = compile_later(r"[a-zA-Z0-9]{9}")  # Mistral's form
 
 
 def unused_id(sent: object, taken: Container[object]) -> str:

@@ -37,13 +37,14 @@ from tui_agent.gateways.stream import (
 from tui_agent.loop.events import Notice, Reply
 from tui_agent.loop.messages import AssistantMessage, Message, ProviderBlock
 from tui_agent.loop.protocols import ReplyStream, Request
+from tui_agent.patterns import compile_later
 from tui_agent.tasks import Tasks
 from tui_agent.text.as_json import to_json
 
 if TYPE_CHECKING:
     import httpx
 
-_LEADING_THOUGHT = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
+_LEADING_THOUGHT = compile_later(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
 _MAX_REMEDIES = 8  # for one request
 _STREAM_HEADERS = {"content-type": "application/json", "accept": "text/event-stream"}
 

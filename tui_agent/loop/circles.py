@@ -5,18 +5,18 @@ every count afresh, so editing and running the same test again and again is no c
 reading the same two files in turn is.
 """
 
-import re
 from collections import Counter
 
 from msgspec.structs import replace
 
 from tui_agent.loop.messages import ToolCall, ToolResult, news
+from tui_agent.patterns import compile_later
 
 NUDGE_AT = 3
 SUM_UP_AT = 10
 # What differs between two runs of the same thing.
-_INCIDENTAL = re.compile(r"\d+(?:\.\d+)? ?(?:ms|s|seconds)\b|\AScript \d+|Full output: .*")
-_SLEEPS = re.compile(r"sleep[ (]")
+_INCIDENTAL = compile_later(r"\d+(?:\.\d+)? ?(?:ms|s|seconds)\b|\AScript \d+|Full output: .*")
+_SLEEPS = compile_later(r"sleep[ (]")
 
 
 class Circles:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tui_agent.patterns import compile_later
 from tui_agent.safety.flags import Options, has_flag, read_options
 
 # "other" is the rest: it runs as any command does, with the git directory read-only.
@@ -68,7 +69,7 @@ _DISCARDING_FLAGS = {
 # `mv` is here since it would move a file into the git directory.
 _OTHER_WRITERS = ("mv", "tag", "fetch", "pull", "am", "update-ref")
 _PUBLISHERS = ("push", "send-email")
-_IDENTITY = re.compile(r"user\.(name|email)=.*", re.DOTALL)
+_IDENTITY = compile_later(r"user\.(name|email)=.*", re.DOTALL)
 
 
 class GitCall(Struct, frozen=True):

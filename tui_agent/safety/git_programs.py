@@ -13,6 +13,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from tui_agent import programs
+from tui_agent.patterns import compile_later
 from tui_agent.safety.git_commands import GitCall
 from tui_agent.safety.path_policy import PathPolicy, real, within
 from tui_agent.safety.repository import Checkout
@@ -34,19 +35,19 @@ _COMMITTING = ("commit", "merge", "rebase", "cherry-pick", "revert", "pull", "am
 _MERGING = ("merge", "rebase", "cherry-pick", "revert", "stash", "pull")
 _READING_FILES = ("status", "diff", "blame", "describe", "ls-files")
 _SHOWING_CONTENT = ("diff", "show", "blame")
-_DRIVER_KEY = re.compile(
+_DRIVER_KEY = compile_later(
     r"(?P<kind>filter|diff|merge)\.(?P<name>.+)\."
     r"(?P<role>clean|smudge|process|command|textconv|driver)",
     re.DOTALL,
 )
 _SIGNING_KEYS = ("gpg.program", "gpg.openpgp.program", "gpg.x509.program", "gpg.ssh.program")
-_USUAL_KEY = re.compile(
+_USUAL_KEY = compile_later(
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode)"
     r"|user\.(name|email)|remote\..+\.(url|fetch)|branch\..+\.(remote|merge)"
 )
 _FALSE = ("", "false", "no", "off", "0")
 # The other GIT_ variables name programs, or point git at other files.
-_KEPT_VARIABLES = re.compile(
+_KEPT_VARIABLES = compile_later(
     r"GIT_(AUTHOR_\w+|COMMITTER_\w+|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM|COUNT|KEY_\d+|VALUE_\d+))"
 )
 _ALWAYS_OFF = {

@@ -15,13 +15,14 @@ from pathlib import Path
 from msgspec import Struct
 
 from tui_agent.folders import write_private
+from tui_agent.patterns import compile_later
 from tui_agent.safety.path_policy import PathPolicy, real, within
 
 _LARGEST_FILE = 1 << 20
 _SET_ASIDE = ".taken-back"
 _INERT = (".sample", _SET_ASIDE)
 # What `git init` and the tracking of a branch write. No such section names a program.
-_ROUTINE_SECTION = re.compile(
+_ROUTINE_SECTION = compile_later(
     rb'\[branch "[^"\\\n]+"\]\n'
     rb"(\tremote = [\w./-]+\n|\t(merge|rebase|\w+-merge-base) = [^\\\n]*\n)*"
     rb"|\[core\]\n(\t(repositoryformatversion|filemode|bare|logallrefupdates) = \w+\n)*"

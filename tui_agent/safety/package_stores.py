@@ -12,6 +12,7 @@ import contextlib
 import itertools
 import os
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
@@ -44,16 +45,26 @@ class PackageStores:
         self.folder = self._root / "open"  # commands write it; variables point into it
         self._cargo = real(os.environ.get("CARGO_HOME") or "~/.cargo")
         self._maven = real("~/.m2/repository")
-        self._mounts_cargo = (
-            can_mount and self._is_read_only(self._cargo) and os.access(self._cargo, os.W_OK)
-        )
-        self._moves_cargo = not self._mounts_cargo and not self._is_writable(self._cargo)
-        # Maven's script splits its options at spaces.
-        has_space = len(str(self.folder).split()) > 1
-        self._moves_maven = not self._is_writable(self._maven) and not has_space
+        self._can_mount = can_mount
+
+    @cached_property
+    def _mounts_cargo(self) -> bool:
+        is_users = os.access(self._cargo, os.W_OK)
+        return self._can_mount and is_users and self._is_read_only(self._cargo)
+
+    @cached_property
+    def _moves_cargo(self) -> bool:
+        return not self._mounts_cargo and not self._is_writable(self._cargo)
+
+    @cached_property
+    def _moves_maven(self) -> bool:
+        has_space = len(str(self.folder).split()) > 1  # Maven's script splits its options at spaces
+        return not has_space and not self._is_writable(self._maven)
+
+    @cached_property
+    def _moves_uv_tools(self) -> bool:
         data = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
-        uv_tools = real(os.environ.get("UV_TOOL_DIR") or f"{data}/uv/tools")
-        self._moves_uv_tools = not self._is_writable(uv_tools)
+        return not self._is_writable(real(os.environ.get("UV_TOOL_DIR") or f"{data}/uv/tools"))
 
     def mounts(self) -> list[StoreMount]:
         """Makes the folders, and gives the mounts.
@@ -115,10 +126,10 @@ class PackageStores:
             yield StoreMount(users, ours)
 
     def _is_writable(self, path: Path) -> bool:
-        return self._paths.zone(path) == "inside"
+        return self._paths.reading_zone(path) == "inside"
 
     def _is_read_only(self, path: Path) -> bool:
-        return self._paths.zone(path) == "outside"
+        return self._paths.reading_zone(path) == "outside"
 
     def _is_plain(self, path: Path) -> bool:
         """Whether it is read-only throughout, with nothing hidden or writable in it."""

@@ -107,7 +107,7 @@ class PathPolicy:
         return self.zones([path])[0]
 
     def reading_zone(self, path: Path) -> Zone:
-        """As `zone`, but it never runs git, since a git directory is read like any other folder."""
+        """As `zone`, but a git directory counts as the folder around it. It never runs git."""
         installed: list[_Rule] = [(_folded(folder), "protected") for folder in self.installation]
         return _closest(path, self._fixed_rules() + installed)
 

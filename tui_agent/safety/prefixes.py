@@ -1,16 +1,16 @@
 """Chooses the words by which "always" remembers a command, and matches later commands to them."""
 
 import os
-import re
 from collections.abc import Sequence
 
+from tui_agent.patterns import compile_later
 from tui_agent.safety import commands, git_commands
 from tui_agent.safety.shell import SimpleCommand
 
 END = "\0"  # no word can hold it, so a prefix that ends with it matches only the whole command
 
 # These run whatever they are given, so no prefix says what they will do.
-_RUNS_ANYTHING = re.compile(
+_RUNS_ANYTHING = compile_later(
     r"(ba|z|k|c|tc|da|a|fi)?sh|(python|pypy|ipython|perl|ruby|php|lua|luajit|tclsh)[\d.]*"
     r"|[gmn]?awk|node(js)?|deno|bun|bunx|npx|pnpx|uvx|tsx|ts-node|irb|java|jshell|julia|R|Rscript"
     r"|pwsh|osascript|expect|gdb|sed|find|vim?|nvim|emacs|env|eval|exec|source|\.|command|builtin"

@@ -145,8 +145,7 @@ def _checkout_at(root: Path) -> Checkout | None:
 
 def _submodules(checkout: Checkout) -> Iterator[Path]:
     """The index decides where `git status` descends, whatever `.gitmodules` says."""
-    git = programs.find("git")
-    if git is None or not _may_have_submodules(checkout):
+    if not _may_have_submodules(checkout) or not (git := programs.find("git")):
         return
     place = [f"--git-dir={checkout.git_dir}", f"--work-tree={checkout.root}"]
     env = {name: value for name, value in programs.environment().items() if name[:4] != "GIT_"}

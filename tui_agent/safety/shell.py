@@ -9,26 +9,30 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from tui_agent.patterns import compile_later
+
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
 
 KNOWN_SHELLS = ("bash", "sh", "/bin/bash", "/bin/sh")
 _GROUPS = ("program", "list", "pipeline", "subshell", "redirected_statement", "negated_command")
 _PUNCTUATION = ("&&", "||", ";", "|", "|&", "&", "(", ")", "!")
-_PLAIN_WORD = re.compile(r"[\w@%+=:,./*?~^\[\]-]+")
-_HARMLESS_REDIRECT = re.compile(r"[12]?>&[12]|(?:[12&]?>>?|<)[ \t]*/dev/null")
+_PLAIN_WORD = compile_later(r"[\w@%+=:,./*?~^\[\]-]+")
+_HARMLESS_REDIRECT = compile_later(r"[12]?>&[12]|(?:[12&]?>>?|<)[ \t]*/dev/null")
 # Bash and the grammar disagree about these: controls, odd spaces and a line that is continued.
-_DOUBTFUL = re.compile(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f\x7f]|\\\n")
+_DOUBTFUL = compile_later(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f\x7f]|\\\n")
 # The two ways in which models pass a commit's message. Old versions of bash can leave the first
 # early, at a stray parenthesis. So its body must have none, or else be inert even then.
 _INERT_BODY = r'(?:(?!\1)[^"`$\\])*'
 _BALANCED_BODY = r"(?:(?!\1)[^()\\]|\((?:(?!\1)[\w ,./#:-])*\))*"
-_QUOTED_TEXT = re.compile(
+_QUOTED_TEXT = compile_later(
     rf"""\"\$\(cat <<'(\w+)'\n(?P<body>{_INERT_BODY}|{_BALANCED_BODY})\n\1\n *\)\""""
 )
-_MESSAGE_ON_STDIN = re.compile(r"(?P<line>[^\n]* -F -) <<'(\w+)'\n(?:(?!\2).)*\n\2\n?", re.DOTALL)
-_QUOTES = re.compile(r"'[^']*'|\"[^\"]*\"")
-_EXPANDS_IN_QUOTES = re.compile(r'[`"]|\$(?!\Z)|\\[\\$]')
+_MESSAGE_ON_STDIN = compile_later(
+    r"(?P<line>[^\n]* -F -) <<'(\w+)'\n(?:(?!\2).)*\n\2\n?", re.DOTALL
+)
+_QUOTES = compile_later(r"'[^']*'|\"[^\"]*\"")
+_EXPANDS_IN_QUOTES = compile_later(r'[`"]|\$(?!\Z)|\\[\\$]')
 _LONGEST = 10_000
 
 

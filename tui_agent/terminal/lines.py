@@ -6,6 +6,7 @@ printed comes through exactly: tabs, trailing spaces and any length.
 
 import re
 
+from tui_agent.patterns import compile_later
 from tui_agent.terminal.line_buffer import LineBuffer
 
 _STRINGS = r"\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?"
@@ -14,10 +15,10 @@ _OTHER_CODES = r"\x1b(?![78M])[ -/]*[0-Z\\-~]|[\x00-\x07\x0b\x0c\x0e-\x1a\x1c-\x
 _ELSEWHERE = r"\x1b(?:7|\[s)\x1b\[\d+;\d+[Hfr][^\n]{0,2000}?\x1b(?:8|\[u)"
 _UNOBEYED = r"\x1b\[(?![su]|\d*X)[0-?]*[ -/]*[IL-OQ-~]"
 _SHORT_FORMS = {"\x1b7": "\x1b[s", "\x1b8": "\x1b[u", "\x1bM": "\x1b[A"}
-_DROPPED = re.compile(rf"{_ELSEWHERE}|{_STRINGS}|{_UNOBEYED}|{_OTHER_CODES}")
-_PIECES = re.compile(r"([^\r\x08\x1b]+)|\x1b\[([0-?]*)[ -/]*([@-~])|(.)", re.DOTALL)
-_ANY_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
-_UNFINISHED = re.compile(
+_DROPPED = compile_later(rf"{_ELSEWHERE}|{_STRINGS}|{_UNOBEYED}|{_OTHER_CODES}")
+_PIECES = compile_later(r"([^\r\x08\x1b]+)|\x1b\[([0-?]*)[ -/]*([@-~])|(.)", re.DOTALL)
+_ANY_CODE = compile_later(r"\x1b\[[0-?]*[ -/]*[@-~]")
+_UNFINISHED = compile_later(
     rb"(?:\x1b(?:\[[0-?]*|\][^\x07\x1b\n]*|[ -/]*)"  # the start of a code
     rb"|[\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})\Z"  # or of a character
 )

@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import asyncio
 import importlib
-import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
+
+from tui_agent.patterns import compile_later
 
 if TYPE_CHECKING:
     from tui_agent.terminal.emulator import Emulator
@@ -20,11 +21,11 @@ _BACKLOG_LIMIT = 1 << 20
 _ENTER_ALTERNATE = rb"\x1b\[\?(?:1049|1047|47)h"
 _LEAVE_ALTERNATE = rb"\x1b\[\?(?:1049|1047|47)l"
 _QUERY = rb"\x1b\[(?:[>=]?0?c|\??[56]n|>0?q|\?\d+\$p)|\x1b\]1[01];\?"
-_NEEDS_TERMINAL = re.compile(b"|".join((_ENTER_ALTERNATE, _QUERY, rb"\x1b\[[\d;]*[Hfd]")))
-_SWITCH = re.compile(rb"(%b)|%b" % (_ENTER_ALTERNATE, _LEAVE_ALTERNATE))
+_NEEDS_TERMINAL = compile_later(b"|".join((_ENTER_ALTERNATE, _QUERY, rb"\x1b\[[\d;]*[Hfd]")))
+_SWITCH = compile_later(rb"(%b)|%b" % (_ENTER_ALTERNATE, _LEAVE_ALTERNATE))
 # Neither `clear` nor a status line that is drawn between saving and restoring the cursor makes a
 # full-screen program.
-_ABSOLUTE_MOVE = re.compile(
+_ABSOLUTE_MOVE = compile_later(
     rb"(?<!\x1b7)(?<!\x1b\[s)(?<!\x1b\[[23]J)\x1b\[[\d;]*[Hfd](?!\x1b\[[023]?J)"
 )
 

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from tui_agent.patterns import compile_later
 from tui_agent.text import tokens
 
 BYTES_PER_TOKEN = 8
@@ -35,14 +36,14 @@ _CLUES = (
     "Traceback",
     " fault",
 )
-_ERROR = re.compile(
+_ERROR = compile_later(
     r"(?<![\w/.-])(?<!\b0 )(?<!\bno )"
     r"(?i:error|fatal|panic|panicked|fail|failed|failure)(?![\w/-]|\.\w)"
     r"|\w(?:Error|Exception)(?::|$)|^Traceback |ERR!|Segmentation fault"
 )
 _WARNING_CLUES = ("warning:", "warning[", "warning ")
-_WARNING = re.compile(r"(?:^|\s)warning(?:\[[\w-]+\]| [A-Z]+\d+)?: ")
-_COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
+_WARNING = compile_later(r"(?:^|\s)warning(?:\[[\w-]+\]| [A-Z]+\d+)?: ")
+_COLOUR = compile_later(r"\x1b\[[0-9;:]*[mK]")
 
 NumberedLine = tuple[int, str]
 

@@ -1,12 +1,13 @@
 """A file's change as text. These records are stored, so fields are only ever added."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
-_HUNK_HEADER = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+from tui_agent.patterns import compile_later
+
+_HUNK_HEADER = compile_later(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 
 
 class FileDiff(Struct, frozen=True):

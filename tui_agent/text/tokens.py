@@ -8,9 +8,10 @@ import sys
 import threading
 
 from tui_agent import programs
+from tui_agent.patterns import compile_later
 from tui_agent.text import vocabulary
 
-_SHORT_TOKEN = re.compile(rb" ?[a-z]{1,2}|[0-9]{1,3}| {1,4}|.", re.DOTALL)
+_SHORT_TOKEN = compile_later(rb" ?[a-z]{1,2}|[0-9]{1,3}| {1,4}|.", re.DOTALL)
 
 
 class _Counter:

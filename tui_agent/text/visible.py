@@ -2,9 +2,11 @@
 
 import re
 
+from tui_agent.patterns import compile_later
+
 # C0 and C1 controls but tab and newline, the marks that reorder text, and undecodable bytes.
-_HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_SURROGATES = re.compile("[\ud800-\udfff]")
+_HIDDEN = compile_later("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_SURROGATES = compile_later("[\ud800-\udfff]")
 
 
 def _picture(match: re.Match[str]) -> str:

@@ -5,11 +5,12 @@ import re
 from msgspec import Struct
 
 from tui_agent.environment.environment import Environment
+from tui_agent.patterns import compile_later
 from tui_agent.tools.edits import make_edit
 from tui_agent.tools.tool import Caller, Outcome, Tool, Values
 from tui_agent.workspace import patch, patch_format
 
-_AS_COMMAND = re.compile(
+_AS_COMMAND = compile_later(
     r"""\s*apply_patch\s*<<\s*(['"]?)(\w+)\1\n(?P<patch>(?:(?!\2\n).*\n)*)\2\s*"""
 )
 

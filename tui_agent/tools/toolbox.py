@@ -27,7 +27,6 @@ from tui_agent.tools.events import ScriptOpened, ToolEvent
 from tui_agent.tools.files import FileAccess
 from tui_agent.tools.hooked import ToolHooks
 from tui_agent.tools.meaning import as_meant
-from tui_agent.tools.missing_files import with_near_names
 from tui_agent.tools.nested_instructions import NestedInstructions
 from tui_agent.tools.script_host import ScriptHost
 from tui_agent.tools.sessions import StartedSessions
@@ -97,6 +96,8 @@ class Toolbox:
         try:
             outcome = await tool.run(arguments, caller)
         except FileNotFoundError as error:
+            from tui_agent.tools.missing_files import with_near_names
+
             raise await asyncio.to_thread(with_near_names, error, caller) from error
         self.instructions.touch_in(asdict(arguments))
         if self.hooks.active:

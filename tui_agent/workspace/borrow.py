@@ -11,7 +11,6 @@ The repository is only read, by commands that start none of its filters.
 import contextlib
 import hashlib
 import os
-import re
 import stat
 import struct
 from collections.abc import Mapping
@@ -20,10 +19,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tui_agent.errors import ToolError
+from tui_agent.patterns import compile_later
 from tui_agent.workspace.git import git, git_directories, joined, names
 from tui_agent.workspace.objects import ObjectStore, as_lines
 
-_INDEX_ROW = re.compile(
+_INDEX_ROW = compile_later(
     r"\d+ ([0-9a-f]{40}) 0\t([^\0]+)\0"
     r"  ctime: (\d+):(\d+)\n  mtime: (\d+):(\d+)\n.*\n.*\n  size: (\d+)\t"
 )
