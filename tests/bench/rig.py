@@ -116,7 +116,9 @@ class Screen:
         wait_until(lambda: not termios.tcgetattr(self._master)[3] & termios.ECHO)
         while first_key.encode() not in self.seen:
             self.type(first_key)
-            time.sleep(0.02)
+            again = now() + 0.05
+            while first_key.encode() not in self.seen and now() < again:
+                time.sleep(0.001)
         self.start = now() - began
 
     def __enter__(self):
