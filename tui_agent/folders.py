@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import hashlib
 import os
 import shutil
 import tempfile
@@ -49,6 +48,8 @@ def repository_root(folder: Path) -> Path | None:
 
 
 def workspace_key(workspace: Path) -> str:
+    import hashlib  # which an attach would otherwise wait for
+
     return hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
 
 

@@ -51,7 +51,7 @@ class AgentApp(QuietApp[str], inherit_bindings=False):
         mend_key_parser()
         self.engine = engine
         self.main_view = MainView(self, engine, self.perform)
-        self.stylesheet.set_variables(self.get_css_variables())
+        self.main_view.styling.adopt_stylesheet()
         self._styled_for = self.theme
         self._opening = opening
         self._first_draft = draft
@@ -103,6 +103,8 @@ class AgentApp(QuietApp[str], inherit_bindings=False):
 
     def on_unmount(self) -> None:
         self.main_view.detach()
+        if self.theme == self._styled_for:
+            self.main_view.styling.leave_stylesheet()
 
     async def on_event(self, event: events.Event) -> None:
         if not isinstance(event, events.Key | events.Paste) or event.is_forwarded:
@@ -209,4 +211,4 @@ class AgentApp(QuietApp[str], inherit_bindings=False):
 
 
 class _MainScreen(Screen[None], inherit_bindings=False):
-    pass
+    BLANK = True

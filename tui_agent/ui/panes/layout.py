@@ -18,7 +18,13 @@ _BETWEEN_TABS = " │ "
 _BEFORE_TITLE = 3  # cells of the border
 
 
+class _Side(Vertical):
+    BLANK = True
+
+
 class Panes(Horizontal):
+    BLANK = True  # its children cover it, so Textual need not paint each row
+
     def __init__(self, appearance: ActivePalette, manager: SessionManager, unfold_key: str) -> None:
         super().__init__(id="panes")
         self.conversation = ConversationPane(appearance, Transcript(manager, unfold_key))
@@ -27,7 +33,7 @@ class Panes(Horizontal):
         self.all: tuple[Pane, ...] = (self.conversation, self.scripts, self.sessions)
         self.front: Pane = self.conversation
         self.zoomed = False
-        self._side = Vertical(self.scripts, self.sessions, id="side")
+        self._side = _Side(self.scripts, self.sessions, id="side")
 
     def compose(self) -> ComposeResult:
         yield self.conversation
