@@ -27,6 +27,7 @@ def review():
         with Screen(*flags(server, workspace)) as screen:
             _seconds_to_show(screen, "\r", "Finished")
             time.sleep(2)  # for the turn's last checkpoint
+            screen.type("\t")  # so that its keys take the same way as the diff's, through a binding
             transcript = _page_ms(screen, PAGE_UP)
             opening = _seconds_to_show(screen, F5, "hunk 1/1000")
             paging = _page_ms(screen, PAGE_DOWN)

@@ -115,13 +115,19 @@ class DiffView(Scroller):
 
     def paint(self, place: Place, line: Line, width: int) -> Strip:
         strip = super().paint(place, line, width)
-        if not self.sections or self._section_at(place) != self.cursor:
-            return strip
-        if place.block == self.sections[self.cursor].first_block:
+        if place.block not in self._cursor_blocks():
             return strip
         palette = self.appearance.palette
         bar = Strip([Segment("▌", palette.base + palette.accent)])
         return Strip.join([bar, strip.crop(1)])
+
+    def _cursor_blocks(self) -> range:
+        """Gives the blocks that get the cursor's bar: its section's, but for the heading."""
+        if not self.sections:
+            return range(0)
+        following = self.sections[self.cursor + 1 : self.cursor + 2]
+        end = following[0].first_block if following else len(self.blocks)
+        return range(self.sections[self.cursor].first_block + 1, end)
 
     def _draw_ahead(self) -> None:
         """Draws the next page while the user reads this one. All of that work is cached."""
