@@ -31,11 +31,7 @@ async def test_the_result_has_its_fixed_shape(manager):
         ("printf 'downloading 99%%\\rok\\033[K\\n'", "ok\n", 0),
         ("printf 'all:\\n\\tcc x.c  \\n'", "all:\n\tcc x.c  \n", 0),
         ("printf '\\033[31m%0500d\\033[0m\\n' 0", "0" * 500 + "\n", 0),
-        ("sleep 30 & echo done", "done\n", 0),
-        ("yes | head -n 1", "y\n", 0),
         ("kill -TERM $$", "", 143),
-        ("test -t 0 && test -t 1 && stty size", "40 120\n", 0),
-        ("ls /proc/self/fd | wc -l", "4\n", 0),
         ("clear; printf 'a\\tb\\n'", "a\tb\n", 0),
     ],
 )

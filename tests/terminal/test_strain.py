@@ -94,14 +94,6 @@ async def test_input_that_nobody_reads_blocks_nothing(manager):
     assert (await manager.write_stdin(1, "\x03", yield_time_ms=LONG)).exit_code == 130
 
 
-async def test_a_killed_spare_is_replaced(manager):
-    keeper = int((await manager.exec_command("echo $PPID")).output)
-    (spare,) = await until(lambda: process_tree.children(keeper))
-    os.kill(spare, signal.SIGKILL)
-    await until(lambda: spare not in process_tree.children(keeper))
-    assert (await manager.exec_command("echo fine")).output == "fine\n"
-
-
 async def test_a_dead_keeper_loses_its_sessions_and_the_next_command_works(manager, workspace):
     keeper = int(
         (await manager.exec_command("trap '' HUP; echo $PPID; sleep 600", wait_for=r"\d\n")).output

@@ -23,7 +23,8 @@ from collections.abc import Callable, Sequence
 
 from tui_agent.terminal import process_tree, socket_table
 from tui_agent.terminal.command_table import CommandTable
-from tui_agent.terminal.preforked_pty import INHERITED_IGNORES, PreforkedPty, find_program
+from tui_agent.terminal.preforked_pty import Preforker
+from tui_agent.terminal.spawned_pty import INHERITED_IGNORES, can_spawn, find_program, spawn_on_pty
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,9 +34,6 @@ if TYPE_CHECKING:
 _BUSY_TICK_SECONDS = 0.25
 _CALM_TICK_SECONDS = 1.0
 _CALM_AFTER_SECONDS = 8.0
-# Forking the next spare would slow a short command down, and hold up the news of its exit.
-_SHORT_COMMAND_SECONDS = 0.02
-_FOLLOW_UP_SECONDS = 0.002  # after an exit, the app may ask whether anything is left
 
 
 class _Keeper:
@@ -43,8 +41,7 @@ class _Keeper:
         self._app = app
         self._confine = confine
         self._commands = CommandTable()
-        self._spare: PreforkedPty | None = None
-        self._spare_due = 0.0
+        self._preforker = Preforker(confine) if confine or not can_spawn() else None
         self._watch: socket_table.ListenerWatch | None = None
         self._in_flight: dict[int, Sequence[int]] = {}  # descriptors, by the id of their request
 
@@ -69,13 +66,8 @@ class _Keeper:
                 self._make_descriptors(request)
 
     def prepare(self) -> float | None:
-        """Forks the spare process for the next command, or gives the time at which it will."""
-        if time.monotonic() < self._spare_due:
-            return self._spare_due
-        if self._spare is None:
-            with contextlib.suppress(OSError):  # the next command will try again, and report it
-                self._spare = PreforkedPty(self._confine)
-        return None
+        """Gets ready for the next command, or gives the time at which it will."""
+        return self._preforker.prepare() if self._preforker else None
 
     def needs_ticks(self) -> bool:
         """Whether anything can change that no signal would tell of."""
@@ -84,12 +76,12 @@ class _Keeper:
         return self._watch is not None and self._is_busy()
 
     def _is_busy(self) -> bool:
-        spare = self._spare.pid if self._spare else None
+        spare = self._preforker and self._preforker.spare_pid
         return any(pid != spare for pid in process_tree.children(os.getpid()))
 
     def _count_jobs(self) -> int:
         """Counts the processes that it did not start itself, such as daemons."""
-        spare = self._spare.pid if self._spare else None
+        spare = self._preforker and self._preforker.spare_pid
         return sum(
             pid != spare and not self._commands.is_leader(pid) and process_tree.is_alive(pid)
             for pid in process_tree.descendants(os.getpid())
@@ -105,13 +97,11 @@ class _Keeper:
         if self._watch and self._watch.recheck():  # first, so that a forward ends with its session
             self._send({"type": "listeners", "listeners": self._watch.listeners})
         for pid, code in ended:
-            if self._spare and pid == self._spare.pid:
-                self._spare.discard()
-                self._spare = None
+            if self._preforker:
+                self._preforker.note_exit(pid)
             command_id = self._commands.note_exit(pid)
             if command_id is not None:
                 self._send({"type": "exit", "id": command_id, "code": code})
-                self._spare_due = time.monotonic() + _FOLLOW_UP_SECONDS
 
     def kill_all(self) -> None:
         self._commands.kill_groups()
@@ -137,11 +127,8 @@ class _Keeper:
 
     def _spawn_terminal(self, request: dict[str, Any]) -> tuple[int, list[int]]:
         program = find_program(request["argv"][0], request["cwd"], request["env"])
-        spare = self._spare or PreforkedPty(self._confine)
-        self._spare = None
-        self._spare_due = time.monotonic() + _SHORT_COMMAND_SECONDS
-        spare.run(program, request["argv"], request["cwd"], request["env"], request["size"])
-        return spare.pid, [spare.master, spare.slave]
+        spawn = self._preforker.spawn_on_pty if self._preforker else spawn_on_pty
+        return spawn(program, request["argv"], request["cwd"], request["env"], request["size"])
 
     def _find_owner(self, client_port: int, server_port: int) -> dict[str, Any] | None:
         pid = socket_table.find_client(client_port, server_port)
@@ -226,8 +213,9 @@ def _serve(app: socket.socket, keeper: _Keeper) -> None:
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     # A handler, unlike SIG_IGN, is not inherited. With it, a command that signals every Python
     # leaves the keeper alive.
-    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: None)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # which commands are to inherit
     unread = b""
     next_tick: float | None = None
     last_event = time.monotonic()

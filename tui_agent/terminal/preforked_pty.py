@@ -1,23 +1,66 @@
 """A process on a fresh PTY that waits to be told what to run.
 
-Forking it ahead of time takes a third off a short command.
+This serves where `spawned_pty.py` cannot: on macOS, with portable builds of Python, and when the
+child must confine itself. Forking it ahead of time takes a third off a short command.
 """
 
+import contextlib
 import marshal
 import os
 import signal
 import socket
 import sys
 import termios
+import time
 from collections.abc import Callable
-from shutil import which
 
 from ptyprocess import PtyProcess
 
-from tui_agent.terminal import process_tree
+from tui_agent.terminal.spawned_pty import RESET_FOR_COMMANDS
 
-INHERITED_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
 _ORDERS = 3  # the descriptor on which the child reads what to run
+# Forking the next spare would slow a short command down, and hold up the news of its exit.
+_SHORT_COMMAND_SECONDS = 0.02
+_FOLLOW_UP_SECONDS = 0.002  # after an exit, the app may ask whether anything is left
+
+
+class Preforker:
+    """Keeps one spare process ready, and runs each command in it."""
+
+    def __init__(self, confine: Callable[[], None] | None) -> None:
+        self._confine = confine
+        self._spare: PreforkedPty | None = None
+        self._due = 0.0
+
+    @property
+    def spare_pid(self) -> int | None:
+        return self._spare.pid if self._spare else None
+
+    def prepare(self) -> float | None:
+        """Forks the spare process for the next command, or gives the time at which it will."""
+        if time.monotonic() < self._due:
+            return self._due
+        if self._spare is None:
+            with contextlib.suppress(OSError):  # the next command will try again, and report it
+                self._spare = PreforkedPty(self._confine)
+        return None
+
+    def spawn_on_pty(
+        self, program: str, argv: list[str], cwd: str, env: dict[str, str], size: tuple[int, int]
+    ) -> tuple[int, list[int]]:
+        """Gives the program's pid, and its terminal's master and slave, which the caller closes."""
+        spare = self._spare or PreforkedPty(self._confine)
+        self._spare = None
+        self._due = time.monotonic() + _SHORT_COMMAND_SECONDS
+        spare.run(program, argv, cwd, env, size)
+        return spare.pid, [spare.master, spare.slave]
+
+    def note_exit(self, pid: int) -> None:
+        if self._spare and pid == self._spare.pid:
+            self._spare.discard()
+            self._spare = None
+        else:
+            self._due = time.monotonic() + _FOLLOW_UP_SECONDS
 
 
 class PreforkedPty:
@@ -52,33 +95,14 @@ class PreforkedPty:
             os.close(descriptor)
 
 
-def find_program(name: str, cwd: str, env: dict[str, str]) -> str:
-    """Gives the path of a program, as a shell in `cwd` would find it.
-
-    It raises for a missing folder or program, which the spare could only report as output.
-    """
-    os.stat(os.path.join(cwd, "."))
-    if os.sep in name:
-        name = os.path.join(cwd, name)
-    folders = env.get("PATH", os.defpath).split(os.pathsep)
-    program = which(name, path=os.pathsep.join(os.path.join(cwd, folder) for folder in folders))
-    if program is None:
-        raise FileNotFoundError("there is no such program")
-    return program
-
-
 def _await_orders(channel: int, confine: Callable[[], None] | None) -> None:
     """Runs in the child: sends its terminal's name, and becomes the program that it is told."""
     try:
         os.write(channel, os.fsencode(os.ttyname(0)))
         signal.set_wakeup_fd(-1)
         # Before ptyprocess returns, or the keeper's handler could swallow a Ctrl-C.
-        for number in INHERITED_IGNORES:
+        for number in RESET_FOR_COMMANDS:
             signal.signal(number, signal.SIG_DFL)
-        # A shell's exit hangs up on its background jobs, often before `nohup` has run. The keeper
-        # ends them later, where it can find them.
-        if process_tree.HAS_PROC:
-            signal.signal(signal.SIGHUP, signal.SIG_IGN)
         os.dup2(channel, _ORDERS)
         # Among these is the one whose closing lets ptyprocess return.
         os.closerange(_ORDERS + 1, 1 << 16)
