@@ -19,7 +19,7 @@ from tests.support.gateways import (
 from tests.support.helpers import until
 from tests.support.server import Raw, Say
 from tui_agent import Request, TextDelta, ToolResult, Usage
-from tui_agent.gateways import stream
+from tui_agent.gateways import lingering, stream
 from tui_agent.loop.events import CallDelta, ReasoningDelta
 
 RECORDINGS = Path(__file__).with_name("recordings")
@@ -163,7 +163,17 @@ async def test_the_next_request_uses_the_same_connection(gateway, server, monkey
     monkeypatch.setattr(stream, "_LINGER_SECONDS", 600)
     server.fallback = "hi"
     await ask(gateway)
-    await until(lambda: not gateway._lingering)
+    await until(lambda: not (gateway._lingering._waiting or gateway._lingering._draining))
+    await ask(gateway)
+    assert server.requests[0].port == server.requests[1].port
+
+
+async def test_a_request_that_follows_at_once_uses_it_too(gateway, server, monkeypatch):
+    monkeypatch.setattr(stream, "_LINGER_SECONDS", 600)
+    monkeypatch.setattr(lingering, "_HEAD_START_SECONDS", 600)
+    monkeypatch.setattr(lingering, "_BUFFERED_SECONDS", 600)
+    server.fallback = "hi"
+    await ask(gateway)
     await ask(gateway)
     assert server.requests[0].port == server.requests[1].port
 

@@ -1,11 +1,13 @@
 """A gateway that has sent earlier requests sends the same bytes as a new one."""
 
+import json
 import random
 
 import pytest
 from msgspec.structs import replace
 
 from tui_agent import AnthropicGateway, ChatGateway, ResponsesGateway
+from tui_agent.gateways import item_cache
 from tui_agent.gateways.item_cache import ItemCache
 from tui_agent.gateways.quirks import Quirks
 from tui_agent.loop.messages import AssistantMessage, Image, ToolCall, ToolResult, UserMessage
@@ -28,11 +30,12 @@ def some_messages(chance):
 
 
 @pytest.mark.parametrize("protocol", [ChatGateway, ResponsesGateway, AnthropicGateway])
-def test_a_request_does_not_depend_on_the_requests_before_it(protocol):
+def test_a_request_does_not_depend_on_the_requests_before_it(protocol, monkeypatch):
     chance = random.Random(1)
     used = protocol("http://127.0.0.1/v1", "model")
     plain = used.quirks
     odd = replace(plain, alternating_roles=True, omitted=frozenset({"messages.content"}))
+    short = replace(plain, short_call_ids=True)
     quirks = plain
     history = []
     for _ in range(300):
@@ -42,11 +45,13 @@ def test_a_request_does_not_depend_on_the_requests_before_it(protocol):
         elif chance.random() < 0.05:
             history[chance.randrange(len(history))] = UserMessage("changed")
         elif chance.random() < 0.05:
-            quirks = chance.choice([plain, odd])
+            quirks = chance.choice([plain, odd, short])
         request = Request("system", history, ())
         uncached = protocol("http://127.0.0.1/v1", "model")
-        uncached._cache.items = lambda messages, quirks, translate: translate(messages, quirks)
-        assert used._encode(request, quirks) == uncached._encode(request, quirks)
+        with monkeypatch.context() as patch:
+            patch.setattr(item_cache, "_start_of_last_step", lambda _: 0)  # all in one piece
+            expected = uncached._encode(request, quirks)
+        assert used._encode(request, quirks) == expected
 
 
 def test_a_step_is_translated_at_most_twice_however_long_the_run():
@@ -56,9 +61,18 @@ def test_a_step_is_translated_at_most_twice_however_long_the_run():
         translated.extend(messages)
         return [{"text": message.text} for message in messages]
 
-    cache = ItemCache()
+    cache = ItemCache("origin")
     history = [UserMessage("go")]
     for step in range(50):
         history += [AssistantMessage(f"step {step}"), ToolResult("call", f"result {step}")]
         assert len(cache.items(history, Quirks(), translate)) == len(history)
     assert max(map(translated.count, history)) == 2
+
+
+@pytest.mark.parametrize("protocol", [ChatGateway, ResponsesGateway, AnthropicGateway])
+def test_a_prompt_that_is_not_utf8_is_sent_with_the_history(protocol):
+    gateway = protocol("http://127.0.0.1/v1", "model")
+    request = Request("in caf\udce9", [UserMessage("at caf\udce9")], ())
+    sent = str(json.loads(gateway._encode(request, gateway.quirks)))
+    assert "in caf\ufffd" in sent
+    assert "at caf\ufffd" in sent

@@ -34,11 +34,10 @@ class ChatGateway(HttpGateway):
 
     def _body(self, request: Request, quirks: Quirks) -> ProviderBlock:
         items = self._cache.items(request.messages, quirks, _items)
-        if request.system:
-            items.insert(0, {"role": "system", "content": request.system})
+        system = [{"role": "system", "content": request.system}] if request.system else []
         body: ProviderBlock = {
             "model": self._model,
-            "messages": items,
+            "messages": [*system, *items],
             "stream": True,
             "stream_options": {"include_usage": True},
         }

@@ -21,11 +21,11 @@ from msgspec.structs import replace
 
 from tui_agent import http_policy
 from tui_agent.errors import GatewayError, HttpError
-from tui_agent.gateways.calls import with_valid_ids
 from tui_agent.gateways.failures import EmptyReplyError, ServerError, http_failure
 from tui_agent.gateways.item_cache import ItemCache
+from tui_agent.gateways.lingering import Lingering
 from tui_agent.gateways.quirks import Quirks, quirks_of
-from tui_agent.gateways.remedies import Remedy, fingerprint, omit, remedies
+from tui_agent.gateways.remedies import Remedy, omit, remedies
 from tui_agent.gateways.stream import (
     MAX_EVENT_BYTES,
     Delta,
@@ -35,10 +35,9 @@ from tui_agent.gateways.stream import (
     checked_reply,
 )
 from tui_agent.loop.events import Notice, Reply
-from tui_agent.loop.messages import AssistantMessage, Message, ProviderBlock
+from tui_agent.loop.messages import ProviderBlock
 from tui_agent.loop.protocols import ReplyStream, Request
 from tui_agent.patterns import compile_later
-from tui_agent.tasks import Tasks
 from tui_agent.text.as_json import to_json
 
 if TYPE_CHECKING:
@@ -80,16 +79,16 @@ class HttpGateway(ABC):
         if self.quirks.tool_namespace:
             self._origin += f"@{self.quirks.tool_namespace}"
         self._notices_given: set[str] = set()
-        self._cache = ItemCache()
+        self._cache = ItemCache(self._origin)
         self._client: httpx.AsyncClient | None = None
         self._endpoint: httpx.URL | None = None
         self._connecting = asyncio.Lock()
-        self._lingering = Tasks()
+        self._lingering = Lingering()
         self.set_key(api_key, headers)
 
     @abstractmethod
     def _body(self, request: Request, quirks: Quirks) -> ProviderBlock:
-        """Builds the request. A reply in its history has `raw` only if that is to be replayed."""
+        """Builds the request, with the history's items from the cache."""
 
     @abstractmethod
     def _reader(self, quirks: Quirks) -> ReplyReader: ...
@@ -166,21 +165,10 @@ class HttpGateway(ABC):
         return wanted
 
     def _encode(self, request: Request, quirks: Quirks) -> bytes:
-        messages = [self._for_replay(message, quirks) for message in request.messages]
-        messages = list(with_valid_ids(messages, self._origin, quirks.short_call_ids))
-        body = self._body(replace(request, messages=messages), quirks)
+        body = self._body(request, quirks)
         for path in quirks.omitted:
             omit(body, path)
         return to_json(body)
-
-    def _for_replay(self, message: Message, quirks: Quirks) -> Message:
-        """Leaves a reply its provider's blocks only if this model wrote them, and takes them."""
-        if not isinstance(message, AssistantMessage) or not message.raw:
-            return message
-        stale = quirks.stale_replies and fingerprint(message) in quirks.stale_replies
-        if stale or message.origin != self._origin:
-            return replace(message, raw=())
-        return message
 
     def _remedy_for(
         self, error: ServerError, request: Request, quirks: Quirks, refused: bytes
@@ -205,6 +193,7 @@ class HttpGateway(ABC):
         client = await self.connected()
         import httpx
 
+        await self._lingering.free_connections()
         headers = _STREAM_HEADERS | self._headers
         if quirks.session_header:
             headers.setdefault(quirks.session_header, _session_id(request))
@@ -221,17 +210,8 @@ class HttpGateway(ABC):
                 async with contextlib.aclosing(events.deltas(reader)) as deltas:
                     async for delta in deltas:
                         yield delta
-                self._linger(events, stack.pop_all())
+                self._lingering.add(events, stack.pop_all())
         yield self._finished(checked_reply(reader), request)
-
-    def _linger(self, events: EventStream, response: contextlib.AsyncExitStack) -> None:
-        """Drains the stream in the background, so that the reply does not wait for its end."""
-
-        async def drain() -> None:
-            async with response:
-                await events.drain()
-
-        self._lingering.start(drain())
 
     def _finished(self, reply: Reply, request: Request) -> Reply:
         message = replace(reply.message, origin=self._origin)

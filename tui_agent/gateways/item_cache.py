@@ -1,37 +1,61 @@
-"""Spares each request the translation of the steps that the one before it sent.
+"""Turns a history into a request's items, without redoing the steps that were sent before.
 
 A conversation only grows at its end, except for an undo or a compaction. So the items of its
-finished steps are kept, and used again for as long as the history still begins with those steps.
+finished steps are kept as JSON, and used again for as long as the history still begins with those
+steps.
 """
 
 from collections.abc import Callable, Sequence
 
-from tui_agent.gateways.quirks import Quirks
-from tui_agent.loop.messages import AssistantMessage, Message, ProviderBlock, ToolResult
+from msgspec import Raw
+from msgspec.structs import replace
 
+from tui_agent.gateways.calls import CallIds
+from tui_agent.gateways.quirks import Quirks
+from tui_agent.gateways.remedies import fingerprint, omit
+from tui_agent.loop.messages import AssistantMessage, Message, ProviderBlock, ToolResult
+from tui_agent.text.as_json import to_json
+
+# Gives a protocol's items for whole steps. A reply has `raw` only if that is to be replayed.
 Translate = Callable[[Sequence[Message], Quirks], list[ProviderBlock]]
 
 
 class ItemCache:
-    """Gives what `translate` would give for a whole history."""
+    """Gives the items of a whole history, for the model that `origin` names."""
 
-    def __init__(self) -> None:
-        self._quirks: Quirks | None = None
-        self._messages: list[Message] = []
-        self._items: list[ProviderBlock] = []
+    def __init__(self, origin: str) -> None:
+        self._origin = origin
+        self._start_afresh(Quirks())
 
-    def items(
-        self, messages: Sequence[Message], quirks: Quirks, translate: Translate
-    ) -> list[ProviderBlock]:
+    def items(self, messages: Sequence[Message], quirks: Quirks, translate: Translate) -> list[Raw]:
         if quirks != self._quirks or not self._leads_into(messages):
-            self._quirks = quirks
-            self._messages = []
-            self._items = []
+            self._start_afresh(quirks)
         rest = messages[len(self._messages) :]
         last_step = _start_of_last_step(rest)
-        self._items += translate(rest[:last_step], quirks)
+        self._items += self._encoded(rest[:last_step], self._ids, translate)
         self._messages += rest[:last_step]
-        return self._items + translate(rest[last_step:], quirks)
+        return self._items + self._encoded(rest[last_step:], self._ids.copy(), translate)
+
+    def _start_afresh(self, quirks: Quirks) -> None:
+        self._quirks = quirks
+        self._ids = CallIds(self._origin, quirks.short_call_ids)
+        self._messages: list[Message] = []
+        self._items: list[Raw] = []
+
+    def _encoded(self, steps: Sequence[Message], ids: CallIds, translate: Translate) -> list[Raw]:
+        items = translate(list(ids.made_valid(map(self._for_replay, steps))), self._quirks)
+        for path in self._quirks.omitted:
+            omit({"messages": items}, path)
+        return [Raw(to_json(item)) for item in items]
+
+    def _for_replay(self, message: Message) -> Message:
+        """Leaves a reply its provider's blocks only if this model wrote them, and takes them."""
+        if not isinstance(message, AssistantMessage) or not message.raw:
+            return message
+        stale = self._quirks.stale_replies and fingerprint(message) in self._quirks.stale_replies
+        if stale or message.origin != self._origin:
+            return replace(message, raw=())
+        return message
 
     def _leads_into(self, messages: Sequence[Message]) -> bool:
         """Whether `messages` has the kept steps, and then the start of another."""

@@ -114,7 +114,7 @@ def omit(holder: Any, path: str) -> None:
             omit(item, path)
         return
     name, _, rest = path.partition(".")
-    if name not in holder:
+    if not isinstance(holder, dict) or name not in holder:
         return
     if rest:
         omit(holder[name], rest)

@@ -11,4 +11,5 @@ def to_json(value: object) -> bytes:
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:  # a file name or argument that is not UTF-8
-        return encodable(json.dumps(msgspec.to_builtins(value), ensure_ascii=False)).encode()
+        plain = msgspec.to_builtins(value, enc_hook=msgspec.json.decode)  # the hook is for `Raw`
+        return encodable(json.dumps(plain, ensure_ascii=False)).encode()
