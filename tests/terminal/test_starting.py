@@ -10,6 +10,7 @@ from tests.support.helpers import until
 from tui_agent import SessionManager
 from tui_agent.errors import ToolError
 from tui_agent.terminal import process_tree
+from tui_agent.terminal.spawned_pty import INHERITED_IGNORES
 
 LONG = 60_000
 # What a portable build of Python does when it is asked for a new session.
@@ -46,9 +47,10 @@ async def test_it_inherits_no_other_descriptor(manager):
     assert await output_of(manager, "ls /proc/self/fd") == "0  1  2  3\n"
 
 
-async def test_of_all_signals_it_ignores_only_a_hang_up(manager):
-    ignored = await output_of(manager, "exec grep SigIgn /proc/self/status", shell="sh")
-    assert int(ignored.split()[1], 16) & 0x7FFFFFFF == 1 << (signal.SIGHUP - 1)
+async def test_of_the_signals_that_python_ignores_it_ignores_only_a_hang_up(manager):
+    status = await output_of(manager, "exec grep SigIgn /proc/self/status", shell="sh")
+    mask = int(status.split()[1], 16)
+    assert [number for number in INHERITED_IGNORES if mask >> (number - 1) & 1] == [signal.SIGHUP]
 
 
 async def test_a_background_job_does_not_hold_up_its_exit(manager):
