@@ -269,7 +269,8 @@ async def test_a_signal_leaves_no_process(server, workspace):
     server.replies = [calls("exec_command", cmd="sleep 600", yield_time_ms=1), "It runs."]
     editor = Editor(workspace, choices=())
     command = agent_command(server, "full")
-    async with acp.spawn_agent_process(editor, *command, env=os.environ) as (agent, process):
+    options = {"env": os.environ, "transport_kwargs": {"stderr": subprocess.PIPE}}
+    async with acp.spawn_agent_process(editor, *command, **options) as (agent, process):
         editor.agent = agent
         await agent.initialize(acp.PROTOCOL_VERSION)
         await editor.begin()

@@ -59,7 +59,8 @@ def test_another_terminal_shows_everything_after_a_hang_up(tmux, server, workspa
 
 def approve(terminal, server):
     asked = len(server.requests)
-    terminal.sees("y once")
+    # Until the question has the focus, a letter goes to the composer.
+    terminal.wait_for(lambda shown: "y once" in shown and "Pause typing" not in shown)
     terminal.press("y")
     wait_until(lambda: len(server.requests) > asked)
 
