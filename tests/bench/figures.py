@@ -50,11 +50,12 @@ PROGRESS_BAR = (
     r"for n in {1..2000}; do printf '\r\033[32m%4d/2000\033[0m [#####     ]' $n; done; echo"
 )
 BARE_REQUEST = """
-import asyncio, sys
-sys.modules["httpx._main"] = None
-import httpx
+import gc
+gc.disable()
+import asyncio, sqlite3, sys, tomllib
+import click, httpx2, msgspec, platformdirs
 body = {"model": "scripted", "messages": [{"role": "user", "content": "go"}]}
-asyncio.run(httpx.AsyncClient(verify=False).post(sys.argv[1] + "/chat/completions", json=body))
+asyncio.run(httpx2.AsyncClient(verify=False).post(sys.argv[1] + "/chat/completions", json=body))
 """
 
 
@@ -71,7 +72,7 @@ def steps():
         subprocess.run([sys.executable, "-c", BARE_REQUEST, server.url], check=True)
     return {
         "start to first request, s": plain.start,
-        "the same for a bare httpx request, s": server.requests[0].arrived - began,
+        "the same for our libraries alone, s": server.requests[0].arrived - began,
         "first request, kB": plain.requests[0].size / 1000,
         "one echo step, ms": plain.median_ms(),
         "the sandbox adds to it, ms": confined.median_ms() - plain.median_ms(),

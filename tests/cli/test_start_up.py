@@ -21,8 +21,8 @@ from tui_agent.cli.main import main
 main()
 """
 UNUSED_LIBRARIES = (
-    "PIL acp bs4 genai_prices httpx2 jwt markdown_it markdownify mcp pydantic pyghostty "
-    "pygments regex rich textual tiktoken tomlkit tree_sitter truststore yaml"
+    "PIL acp bs4 genai_prices jwt markdown_it markdownify mcp pydantic pyghostty "
+    "pygments regex rich textual tiktoken tomlkit tree_sitter yaml"
 ).split()
 UNUSED_PARTS = (
     "acp environment.mcp_client gateways.anthropic gateways.responses host models.sign_in "

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 
-import httpx
+import httpx2
 import pytest
 
 from tests.support.agents import driving
@@ -51,7 +51,7 @@ async def url():
 
 async def browse(url, problem=""):
     """A browser in which the user agrees at once."""
-    async with httpx.AsyncClient(follow_redirects=True, trust_env=False) as browser:
+    async with httpx2.AsyncClient(follow_redirects=True, trust_env=False) as browser:
         (await browser.get(url)).raise_for_status()
 
 

@@ -87,12 +87,12 @@ async def test_a_proxy_is_used(variable, scheme, handshake, secure, monkeypatch)
     assert set(targets) == {f"{NAME}:443"}
 
 
-async def test_the_mcp_packages_client_follows_the_same_policy(secure, monkeypatch):
+async def test_a_socks_proxy_with_no_version_is_taken_for_version_5(secure, monkeypatch):
     port, file = secure
     monkeypatch.setenv("SSL_CERT_FILE", str(file))
     async with relay(port, socks5) as (proxy_port, _):
         monkeypatch.setenv("ALL_PROXY", f"socks://127.0.0.1:{proxy_port}")
-        async with await http_policy.client(library="httpx2") as client:
+        async with await http_policy.client() as client:
             assert (await client.get(f"https://{NAME}/v1/models")).status_code == 200
 
 
@@ -211,4 +211,4 @@ def test_plain_http_loads_neither_certificates_nor_sign_in(server, workspace):
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
     assert done.stdout == b"ok\n" and "tui_agent.http_policy" in imported
-    assert not imported & {"truststore", "jwt", "genai_prices", "PIL"}
+    assert not imported & {"certifi", "jwt", "genai_prices", "PIL"}

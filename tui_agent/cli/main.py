@@ -317,8 +317,6 @@ def _complain(problem: str) -> None:
 
 def main() -> None:
     collector.hold_off()
-    # httpx would import its own command line, rich and all.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     command, arguments = _split(sys.argv[1:])
     name = "tui-agent" if command is app else f"tui-agent {command.name}"
     try:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import hashlib
-import importlib
 import json
 import re
 from abc import ABC, abstractmethod
@@ -41,7 +40,7 @@ from tui_agent.patterns import compile_later
 from tui_agent.text.as_json import to_json
 
 if TYPE_CHECKING:
-    import httpx
+    import httpx2
 
 _LEADING_THOUGHT = compile_later(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
 _MAX_REMEDIES = 8  # for one request
@@ -80,8 +79,8 @@ class HttpGateway(ABC):
             self._origin += f"@{self.quirks.tool_namespace}"
         self._notices_given: set[str] = set()
         self._cache = ItemCache(self._origin)
-        self._client: httpx.AsyncClient | None = None
-        self._endpoint: httpx.URL | None = None
+        self._client: httpx2.AsyncClient | None = None
+        self._endpoint: httpx2.URL | None = None
         self._connecting = asyncio.Lock()
         self._lingering = Lingering()
         self.set_key(api_key, headers)
@@ -142,13 +141,10 @@ class HttpGateway(ABC):
         except (ValueError, RecursionError) as error:
             raise GatewayError(f"{url} did not answer with JSON. Check the URL.") from error
 
-    async def connected(self) -> httpx.AsyncClient:
+    async def connected(self) -> httpx2.AsyncClient:
         """The client, which is made on first use."""
         async with self._connecting:
             if self._client is None:
-                # httpx and the first request would import these only once that is under way.
-                for module in ("httpx_sse", "httpcore"):
-                    await asyncio.to_thread(importlib.import_module, module)
                 self._client = await http_policy.client(idle_seconds=self._idle_seconds)
         return self._client
 
@@ -191,7 +187,7 @@ class HttpGateway(ABC):
         self, request: Request, body: bytes, quirks: Quirks
     ) -> AsyncGenerator[Delta | Reply, None]:
         client = await self.connected()
-        import httpx
+        import httpx2
 
         await self._lingering.free_connections()
         headers = _STREAM_HEADERS | self._headers
@@ -199,7 +195,7 @@ class HttpGateway(ABC):
             headers.setdefault(quirks.session_header, _session_id(request))
         reader = self._reader(quirks)
         with self._naming_failures(self._idle_seconds):
-            self._endpoint = self._endpoint or httpx.URL(self._url(self.path))
+            self._endpoint = self._endpoint or httpx2.URL(self._url(self.path))
             async with contextlib.AsyncExitStack() as stack:
                 response = await stack.enter_async_context(
                     client.stream("POST", self._endpoint, content=body, headers=headers)
@@ -230,11 +226,11 @@ class HttpGateway(ABC):
 
     @contextlib.contextmanager
     def _naming_failures(self, idle_seconds: float) -> Iterator[None]:
-        import httpx
+        import httpx2
 
         try:
             yield
-        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError, HttpError) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError, HttpError) as error:
             from tui_agent.http_policy.failures import failure
 
             named = failure(error, self._base.geturl(), idle_seconds)

@@ -19,8 +19,7 @@ from tui_agent.loop.events import CallDelta, ReasoningDelta, Reply, TextDelta
 from tui_agent.loop.messages import ProviderBlock, is_too_deep
 
 if TYPE_CHECKING:
-    import httpx
-    from httpx_sse import ServerSentEvent
+    import httpx2
 
 Delta = TextDelta | ReasoningDelta | CallDelta
 DONE: ProviderBlock = {"type": "[DONE]"}
@@ -57,11 +56,12 @@ class ReplyReader(Protocol):
 class EventStream:
     """One response's events."""
 
-    def __init__(self, response: httpx.Response, idle_seconds: float) -> None:
-        from httpx_sse import EventSource
+    def __init__(self, response: httpx2.Response, idle_seconds: float) -> None:
+        import httpx2
 
         self._body = _LimitedBody(response, idle_seconds * KEEP_ALIVE_FACTOR)
-        self._frames = EventSource(cast("httpx.Response", self._body)).aiter_sse()
+        source = httpx2.EventSource(cast("httpx2.Response", self._body), max_event_size=None)
+        self._frames = cast("AsyncGenerator[httpx2.ServerSentEvent]", aiter(source))
 
     async def deltas(self, reader: ReplyReader) -> AsyncGenerator[Delta, None]:
         """Feeds `reader` until its reply or the stream ends."""
@@ -79,9 +79,9 @@ class EventStream:
 
     async def drain(self) -> None:
         """Reads to the end, which frees the connection for reuse. Some servers never end."""
-        import httpx
+        import httpx2
 
-        with contextlib.suppress(httpx.HTTPError, GatewayError, TimeoutError):
+        with contextlib.suppress(httpx2.HTTPError, GatewayError, TimeoutError):
             async with asyncio.timeout(_LINGER_SECONDS):
                 async for _ in self._frames:
                     pass
@@ -89,21 +89,22 @@ class EventStream:
     async def aclose(self) -> None:
         await self._frames.aclose()
 
-    async def _trailing_frame(self) -> ServerSentEvent | None:
-        import httpx
+    async def _trailing_frame(self) -> httpx2.ServerSentEvent | None:
+        import httpx2
 
-        with contextlib.suppress(httpx.HTTPError, TimeoutError):
+        with contextlib.suppress(httpx2.HTTPError, TimeoutError):
             async with asyncio.timeout(_TRAILER_SECONDS):
                 return await anext(self._frames, None)
         return None
 
 
 class _LimitedBody:
-    """Stands in for a response towards httpx-sse, which would buffer a line of any length."""
+    """Stands in for a response towards the parser of events, and holds it to our limits."""
 
     headers = {"content-type": "text/event-stream"}
 
-    def __init__(self, response: httpx.Response, stall_seconds: float) -> None:
+    def __init__(self, response: httpx2.Response, stall_seconds: float) -> None:
+        self.request = response.request
         self._response = response
         self._stall_seconds = stall_seconds
         self._began = self._progressed = time.monotonic()
@@ -146,7 +147,7 @@ class _LimitedBody:
         raise GatewayError(f"The server sent {problem}. Check the server, and the URL.")
 
 
-async def check_is_stream(response: httpx.Response) -> None:
+async def check_is_stream(response: httpx2.Response) -> None:
     """Raises the error that `response` holds, unless it is a stream of events."""
     # A ChatGPT plan's stream may come with no content type.
     content_type = response.headers.get("content-type", "text/event-stream")
@@ -158,12 +159,12 @@ async def check_is_stream(response: httpx.Response) -> None:
     raise failure
 
 
-async def _error_body(response: httpx.Response) -> str:
+async def _error_body(response: httpx2.Response) -> str:
     """As much of the body as comes soon. The status is worth telling without the rest."""
-    import httpx
+    import httpx2
 
     body = ""
-    with contextlib.suppress(httpx.HTTPError, TimeoutError):
+    with contextlib.suppress(httpx2.HTTPError, TimeoutError):
         async with asyncio.timeout(_ERROR_SECONDS):
             async for text in response.aiter_text():
                 body += text
@@ -183,7 +184,7 @@ def checked_reply(reader: ReplyReader) -> Reply:
         return reply
 
 
-def _read_frame(reader: ReplyReader, frame: ServerSentEvent) -> list[Delta]:
+def _read_frame(reader: ReplyReader, frame: httpx2.ServerSentEvent) -> list[Delta]:
     data = frame.data.strip()
     if not data or frame.event == "ping":
         return []

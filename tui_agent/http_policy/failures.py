@@ -1,24 +1,23 @@
-"""Words for a request that failed. This module loads httpx, so import it once one has."""
+"""Words for a request that failed. This module loads httpx2, so import it once one has."""
 
-import httpx
+import httpx2
 
 from tui_agent.errors import HttpError
-from tui_agent.http_policy.proxies import proxy_for
-from tui_agent.http_policy.transport import server_of
+from tui_agent.http_policy.proxies import proxy_for, server_of
 
 
 def failure(error: BaseException, url: str, idle_seconds: float) -> HttpError:
-    """Names the cause of an error from httpx, and says whether another try could help."""
+    """Names the cause of an error from httpx2, and says whether another try could help."""
     if isinstance(error, HttpError):
         return error
-    unsendable = (httpx.LocalProtocolError, httpx.InvalidURL, httpx.UnsupportedProtocol)
+    unsendable = (httpx2.LocalProtocolError, httpx2.InvalidURL, httpx2.UnsupportedProtocol)
     if isinstance(error, (*unsendable, UnicodeError)):
         # The error's own text would quote the header, key and all.
         return HttpError(
             "The request could not be sent. Check the URL, and the key for stray characters."
         )
     server = server_of(url)
-    if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+    if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
         cause = str(error) or "timed out"
         if proxy := proxy_for(url):
             return HttpError(
@@ -30,7 +29,7 @@ def failure(error: BaseException, url: str, idle_seconds: float) -> HttpError:
             f"Cannot connect to {server} ({cause}). "
             "Check that the server runs and the URL is right."
         )
-    elif isinstance(error, httpx.TimeoutException):
+    elif isinstance(error, httpx2.TimeoutException):
         message = f"{server} sent nothing for {idle_seconds:g} seconds."
     else:
         message = f"The connection to {server} broke off ({str(error) or type(error).__name__})."

@@ -4,6 +4,8 @@ import contextlib
 import ipaddress
 from urllib.parse import urlsplit
 
+# On a request to an address, for a name that NO_PROXY exempts: the address must not be proxied.
+NO_PROXY_EXTENSION = "no_proxy"
 _USUAL_PORTS = {"http": 80, "https": 443}
 
 
@@ -57,3 +59,8 @@ def _covers(entry: str, host: str, port: int | None) -> bool:
         return False
     domain = (parts.hostname or "").lstrip("*.")
     return bool(domain) and (host == domain or host.endswith(f".{domain}"))
+
+
+def server_of(url: str) -> str:
+    """A URL's host and port, without any password."""
+    return urlsplit(url).netloc.rpartition("@")[2]

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from tui_agent.errors import HttpError
-from tui_agent.http_policy.transport import tls_context
+from tui_agent.http_policy.tls import tls_context
 from tui_agent.network.access import Route, resolve
 from tui_agent.network.hosts import Destination
 from tui_agent.network.streams import Stream, connect

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from tui_agent import http_policy
 from tui_agent.errors import HttpError, ToolError
-from tui_agent.http_policy.transport import NO_PROXY_EXTENSION
+from tui_agent.http_policy.proxies import NO_PROXY_EXTENSION
 from tui_agent.network.access import Requester, Route
 from tui_agent.text.visible import plural
 from tui_agent.tools.listing import listing

@@ -5,7 +5,6 @@ server's URL, in a private file that all running instances share.
 """
 
 import dataclasses
-from typing import cast
 from urllib.parse import urlencode
 
 import httpx2
@@ -96,10 +95,6 @@ def _auth(entry: ServerEntry, settings: ServerSettings) -> UserAuth:
         "tui-agent",
         store=FileOAuthStore(private(state_folder()) / "mcp", encryption_key=None),
         server_settings={url: settings},
-        http_client_factory=_new_client,
+        http_client_factory=http_policy.new_client,
     )
     return app.auth(url, user_id="user")
-
-
-def _new_client() -> httpx2.AsyncClient:
-    return cast(httpx2.AsyncClient, http_policy.client_of(httpx2))

@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import anyio
 import httpx2
@@ -95,10 +95,7 @@ async def _client(entry: ServerEntry) -> httpx2.AsyncClient:
         options = {"event_hooks": {"response": [_raise_if_refused]}}
     else:
         options = {"auth": await sign_in.user_auth(entry)}
-    client = await http_policy.client(
-        headers=headers, idle_seconds=_IDLE_SECONDS, library="httpx2", **options
-    )
-    return cast(httpx2.AsyncClient, client)
+    return await http_policy.client(headers=headers, idle_seconds=_IDLE_SECONDS, **options)
 
 
 async def _raise_if_refused(response: httpx2.Response) -> None:
