@@ -324,3 +324,11 @@ async def test_reasoning_that_is_only_an_id_is_not_replayed(server):
     server.replies = [Raw([{"type": "response.completed", "response": {"output": output}}])]
     reply = await reply_of(ResponsesGateway(server.url, "m"))
     assert reply.message.raw == (message_item("hi"),)
+
+
+@pytest.mark.parametrize(("start", "charset"), [("\ufeff", "utf-8"), ("", "iso-8859-1")])
+async def test_a_stream_is_utf_8_whatever_its_mark_or_header(server, start, charset):
+    event = json.dumps(chat_delta("stop", content="café"), ensure_ascii=False)
+    headers = {"Content-Type": f"text/event-stream; charset={charset}"}
+    server.replies = [Raw(f"{start}data: {event}\n\n", headers=headers)]
+    assert (await reply_of(ChatGateway(server.url, "m"))).message.text == "café"

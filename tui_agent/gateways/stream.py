@@ -59,6 +59,7 @@ class EventStream:
     def __init__(self, response: httpx2.Response, idle_seconds: float) -> None:
         import httpx2
 
+        response.encoding = "utf-8-sig"  # the format allows no other, whatever a header says
         self._body = _LimitedBody(response, idle_seconds * KEEP_ALIVE_FACTOR)
         source = httpx2.EventSource(cast("httpx2.Response", self._body), max_event_size=None)
         self._frames = cast("AsyncGenerator[httpx2.ServerSentEvent]", aiter(source))
