@@ -10,7 +10,7 @@ from contextlib import AsyncExitStack
 from tui_agent.gateways.stream import EventStream
 from tui_agent.tasks import Tasks
 
-_HEAD_START_SECONDS = 0.003
+_HEAD_START_SECONDS = 0.001
 _BUFFERED_SECONDS = 0.003  # enough to read an end that has arrived; some servers never send one
 
 

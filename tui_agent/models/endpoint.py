@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
@@ -62,7 +63,7 @@ class ModelEndpoint:
         """Whether a subscription pays for its requests, so that they have no price."""
         return self.key_source == SIGNED_IN
 
-    @property
+    @functools.cached_property
     def billing(self) -> Billing:
         if self.on_plan:
             return "plan"

@@ -24,7 +24,7 @@ from collections.abc import Callable, Sequence
 from tui_agent.terminal import process_tree, socket_table
 from tui_agent.terminal.command_table import CommandTable
 from tui_agent.terminal.preforked_pty import Preforker
-from tui_agent.terminal.spawned_pty import INHERITED_IGNORES, can_spawn, find_program, spawn_on_pty
+from tui_agent.terminal.spawned_pty import INHERITED_IGNORES, Spawner, can_spawn, find_program
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class _Keeper:
         self._app = app
         self._confine = confine
         self._commands = CommandTable()
-        self._preforker = Preforker(confine) if confine or not can_spawn() else None
+        self._starter = Preforker(confine) if confine or not can_spawn() else Spawner()
         self._watch: socket_table.ListenerWatch | None = None
         self._in_flight: dict[int, Sequence[int]] = {}  # descriptors, by the id of their request
 
@@ -67,7 +67,7 @@ class _Keeper:
 
     def prepare(self) -> float | None:
         """Gets ready for the next command, or gives the time at which it will."""
-        return self._preforker.prepare() if self._preforker else None
+        return self._starter.prepare()
 
     def needs_ticks(self) -> bool:
         """Whether anything can change that no signal would tell of."""
@@ -76,12 +76,11 @@ class _Keeper:
         return self._watch is not None and self._is_busy()
 
     def _is_busy(self) -> bool:
-        spare = self._preforker and self._preforker.spare_pid
-        return any(pid != spare for pid in process_tree.children(os.getpid()))
+        return any(pid != self._starter.spare_pid for pid in process_tree.children(os.getpid()))
 
     def _count_jobs(self) -> int:
         """Counts the processes that it did not start itself, such as daemons."""
-        spare = self._preforker and self._preforker.spare_pid
+        spare = self._starter.spare_pid
         return sum(
             pid != spare and not self._commands.is_leader(pid) and process_tree.is_alive(pid)
             for pid in process_tree.descendants(os.getpid())
@@ -97,8 +96,7 @@ class _Keeper:
         if self._watch and self._watch.recheck():  # first, so that a forward ends with its session
             self._send({"type": "listeners", "listeners": self._watch.listeners})
         for pid, code in ended:
-            if self._preforker:
-                self._preforker.note_exit(pid)
+            self._starter.note_exit(pid)
             command_id = self._commands.note_exit(pid)
             if command_id is not None:
                 self._send({"type": "exit", "id": command_id, "code": code})
@@ -126,9 +124,9 @@ class _Keeper:
         self._send({**reply, "count": len(descriptors)}, descriptors)
 
     def _spawn_terminal(self, request: dict[str, Any]) -> tuple[int, list[int]]:
-        program = find_program(request["argv"][0], request["cwd"], request["env"])
-        spawn = self._preforker.spawn_on_pty if self._preforker else spawn_on_pty
-        return spawn(program, request["argv"], request["cwd"], request["env"], request["size"])
+        argv, cwd, env = request["argv"], request["cwd"], request["env"]
+        program = find_program(argv[0], cwd, env)
+        return self._starter.spawn_on_pty(program, argv, cwd, env, request["size"])
 
     def _find_owner(self, client_port: int, server_port: int) -> dict[str, Any] | None:
         pid = socket_table.find_client(client_port, server_port)

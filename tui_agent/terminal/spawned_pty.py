@@ -4,6 +4,7 @@ On Linux, the leader of a new session gains its controlling terminal by opening 
 needs to run no code of ours, and the keeper need not be copied by a fork.
 """
 
+import contextlib
 import os
 import signal
 import sys
@@ -23,7 +24,7 @@ RESET_FOR_COMMANDS = [
 
 
 def can_spawn() -> bool:
-    """Whether `spawn_on_pty` works here. Portable builds of Python, such as conda's, cannot."""
+    """Whether a `Spawner` works here. Portable builds of Python, such as conda's, cannot."""
     try:
         os.posix_spawn("/", ["/"], {}, setsid=True)
     except NotImplementedError:
@@ -33,29 +34,53 @@ def can_spawn() -> bool:
     return sys.platform == "linux" and process_tree.HAS_PROC
 
 
-def spawn_on_pty(
-    program: str, argv: list[str], cwd: str, env: dict[str, str], size: tuple[int, int]
-) -> tuple[int, list[int]]:
-    """Gives the program's pid, and its terminal's master and slave, which the caller closes."""
-    master, slave = os.openpty()
-    try:
-        termios.tcsetwinsize(master, size)
+class Spawner:
+    """Keeps one spare terminal open, and starts each command on it."""
+
+    spare_pid = None  # unlike a `Preforker`, it keeps no process
+
+    def __init__(self) -> None:
+        self._spare: tuple[int, int, str] | None = None
+
+    def prepare(self) -> None:
+        """Opens the terminal for the next command."""
+        if self._spare is None:
+            with contextlib.suppress(OSError):  # the next command will try again, and report it
+                self._spare = _open_terminal()
+
+    def spawn_on_pty(
+        self, program: str, argv: list[str], cwd: str, env: dict[str, str], size: tuple[int, int]
+    ) -> tuple[int, list[int]]:
+        """Gives the program's pid, and its terminal's master and slave, which the caller closes."""
+        master, slave, name = self._spare or _open_terminal()
+        self._spare = None
         wiring = [
-            (os.POSIX_SPAWN_OPEN, 0, os.ttyname(slave), os.O_RDWR, 0),
+            (os.POSIX_SPAWN_OPEN, 0, name, os.O_RDWR, 0),
             (os.POSIX_SPAWN_DUP2, 0, 1),
             (os.POSIX_SPAWN_DUP2, 0, 2),
         ]
-        os.chdir(cwd)
-        pid = os.posix_spawn(
-            program, argv, env, file_actions=wiring, setsid=True, setsigdef=RESET_FOR_COMMANDS
-        )
-    except BaseException:
-        os.close(master)
-        os.close(slave)
-        raise
-    finally:
-        os.chdir("/")
-    return pid, [master, slave]
+        try:
+            termios.tcsetwinsize(master, size)
+            os.chdir(cwd)
+            pid = os.posix_spawn(
+                program, argv, env, file_actions=wiring, setsid=True, setsigdef=RESET_FOR_COMMANDS
+            )
+        except BaseException:
+            os.close(master)
+            os.close(slave)
+            raise
+        finally:
+            os.chdir("/")
+        return pid, [master, slave]
+
+    def note_exit(self, pid: int) -> None:
+        """Does nothing, since no exit affects the spare terminal."""
+
+
+def _open_terminal() -> tuple[int, int, str]:
+    """Gives a new terminal's master, its slave and the slave's path."""
+    master, slave = os.openpty()
+    return master, slave, os.ttyname(slave)
 
 
 def find_program(name: str, cwd: str, env: dict[str, str]) -> str:

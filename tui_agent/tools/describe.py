@@ -1,5 +1,6 @@
 """Calls and results in words for the user, so that no front end reads the model's text."""
 
+import functools
 import re
 
 import msgspec
@@ -17,6 +18,7 @@ def tool_name(call: ToolCall) -> str:
     return tool.name if tool else call.name
 
 
+@functools.lru_cache(maxsize=1)  # each listener asks about the call that has just started
 def describe_call(call: ToolCall) -> tuple[str, str]:
     """A verb and its target, both short and safe to print."""
     if tool := CALLABLE.get(call.name):
