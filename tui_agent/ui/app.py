@@ -212,3 +212,6 @@ class AgentApp(QuietApp[str], inherit_bindings=False):
 
 class _MainScreen(Screen[None], inherit_bindings=False):
     BLANK = True
+
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
+        event.refresh_styles = False  # each widget was styled as it was mounted

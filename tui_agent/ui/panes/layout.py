@@ -33,7 +33,7 @@ class Panes(Horizontal):
         self.all: tuple[Pane, ...] = (self.conversation, self.scripts, self.sessions)
         self.front: Pane = self.conversation
         self.zoomed = False
-        self._side = _Side(self.scripts, self.sessions, id="side")
+        self._side = _Side(self.scripts, self.sessions, id="side", classes="-unused")
 
     def compose(self) -> ComposeResult:
         yield self.conversation
