@@ -210,6 +210,24 @@ async def test_a_hooks_failure_is_shown_and_blocks_nothing(workspace, own_hooks,
     assert (workspace / "a").exists()
 
 
+async def test_a_large_input_is_whole_and_need_not_be_read(workspace, own_hooks):
+    own_hooks(PreToolUse=[*hook(RECORD), *hook("exit 0"), *hook("exec <&-; echo ignored")])
+    content = "é" * 500_000
+    async with driving(workspace, does("write_file", path="a", content=content), "done") as driver:
+        await driver.say()
+    assert [event["tool_input"]["content"] for event in recorded(workspace)] == [content]
+    assert "hook" not in driver.notices
+
+
+async def test_a_job_that_a_hook_leaves_holds_nothing_up(workspace, own_hooks):
+    own_hooks(PreToolUse=hook("sleep 600 <&0 & echo oops > /dev/stderr; exit 1"))
+    writes = does("write_file", path="a", content="x" * 500_000)
+    async with driving(workspace, writes, "done") as driver:
+        await driver.say()
+    assert "failed (exit code 1). oops" in driver.notices
+    assert not processes_in(workspace)
+
+
 async def test_a_stop_hook_sends_the_model_back_until_the_tests_pass(workspace, own_hooks):
     own_hooks(Stop=hook(f"{RECORD}; test -e fixed || {{ echo '1 failed' >&2; exit 2; }}"))
     async with driving(workspace, "too early", runs("touch fixed"), "done") as driver:

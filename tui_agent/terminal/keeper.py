@@ -53,6 +53,11 @@ class Keeper:
         """Starts a program whose descriptors are a socket to its input, and its output's pipe."""
         return await self.start().spawn({"do": "piped", "argv": argv, "env": dict(env)})
 
+    async def spawn_captured(self, argv: Sequence[str], cwd: str, env: Mapping[str, str]) -> Child:
+        """Starts a program whose descriptors are pipes for its input, its output and its errors."""
+        request = {"do": "captured", "argv": argv, "cwd": cwd, "env": dict(env)}
+        return await self.start().spawn(request)
+
     async def is_idle(self) -> bool:
         """Whether nothing that it started is alive, in the background either."""
         return self._link is None or self._link.closed or await self._link.is_idle()

@@ -25,7 +25,7 @@ from tui_agent.observable import Signal
 
 _LONGEST_REPORT = 1 << 16
 _MOST_DESCRIPTORS = 8  # with one report
-_CHILD_DESCRIPTORS = 2
+_CHILD_DESCRIPTORS = {"terminal": 2, "piped": 2, "captured": 3}
 _GRACE_SECONDS = 0.5
 
 
@@ -131,7 +131,7 @@ class KeeperLink:
         except asyncio.CancelledError:
             child.signal(signal.SIGKILL)
             raise
-        if reply.error is None and len(child.descriptors) == _CHILD_DESCRIPTORS:
+        if reply.error is None and len(child.descriptors) == _CHILD_DESCRIPTORS[request["do"]]:
             return child
         self._running.pop(child.id, None)
         _close_all(child.descriptors)

@@ -23,8 +23,9 @@ from collections.abc import Callable, Sequence
 
 from tui_agent.terminal import process_tree, socket_table
 from tui_agent.terminal.command_table import CommandTable
+from tui_agent.terminal.piped import spawn_captured, spawn_piped
 from tui_agent.terminal.preforked_pty import Preforker
-from tui_agent.terminal.spawned_pty import INHERITED_IGNORES, Spawner, can_spawn, find_program
+from tui_agent.terminal.spawned_pty import Spawner, can_spawn, find_program
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -112,10 +113,7 @@ class _Keeper:
             if request["do"] == "socket":
                 descriptors = [_open_socket(request["address"], request["port"])]
             else:
-                if request["do"] == "terminal":
-                    pid, descriptors = self._spawn_terminal(request)
-                else:
-                    pid, descriptors = _spawn_piped(request, self._confine)
+                pid, descriptors = self._spawn(request)
                 self._commands.add(request["id"], pid)
         except Exception as error:  # ptyprocess raises whatever kind it decodes from the child
             self._send({**reply, "error": str(error)})
@@ -123,8 +121,14 @@ class _Keeper:
         self._in_flight[request["id"]] = descriptors
         self._send({**reply, "count": len(descriptors)}, descriptors)
 
-    def _spawn_terminal(self, request: dict[str, Any]) -> tuple[int, list[int]]:
-        argv, cwd, env = request["argv"], request["cwd"], request["env"]
+    def _spawn(self, request: dict[str, Any]) -> tuple[int, list[int]]:
+        argv = request["argv"]
+        env = request["env"]
+        if request["do"] == "piped":
+            return spawn_piped(argv, env, self._confine)
+        cwd = request["cwd"]
+        if request["do"] == "captured":
+            return spawn_captured(argv, cwd, env, self._confine)
         program = find_program(argv[0], cwd, env)
         return self._starter.spawn_on_pty(program, argv, cwd, env, request["size"])
 
@@ -148,55 +152,6 @@ def _open_socket(address: str, port: int | None) -> int:
     if port is None:
         return socket.socket(family).detach()
     return socket.create_server((address, port), family=family, backlog=1024).detach()
-
-
-def _spawn_piped(
-    request: dict[str, Any], confine: Callable[[], None] | None
-) -> tuple[int, list[int]]:
-    """Starts a program with a socket as its input, and one pipe for its output and errors.
-
-    It must call `setsid` itself: in portable builds of Python, such as conda's, `posix_spawn`
-    cannot.
-    """
-    ours, theirs = socket.socketpair()
-    reader, writer = os.pipe()
-    wiring = [
-        (os.POSIX_SPAWN_DUP2, theirs.fileno(), 0),
-        (os.POSIX_SPAWN_DUP2, writer, 1),
-        (os.POSIX_SPAWN_DUP2, writer, 2),
-    ]
-    argv = request["argv"]
-    with ours, theirs, open(reader, "rb") as output, open(writer, "wb"):
-        if confine:
-            pid = _fork_confined(argv, request["env"], wiring, confine)
-        else:
-            pid = os.posix_spawn(
-                argv[0], argv, request["env"], file_actions=wiring, setsigdef=INHERITED_IGNORES
-            )
-        return pid, [ours.detach(), os.dup(output.fileno())]
-
-
-def _fork_confined(
-    argv: list[str],
-    env: dict[str, str],
-    wiring: list[tuple[int, int, int]],
-    confine: Callable[[], None],
-) -> int:
-    """Does what `posix_spawn` would, which has no place for a step of our own."""
-    if pid := os.fork():
-        return pid
-    try:
-        signal.set_wakeup_fd(-1)
-        for number in INHERITED_IGNORES:
-            signal.signal(number, signal.SIG_DFL)
-        for _, old, new in wiring:
-            os.dup2(old, new)
-        confine()
-        os.execve(argv[0], argv, env)
-    except (OSError, ValueError) as error:
-        os.write(2, f"Could not start: {error}\n".encode(errors="replace"))
-    finally:
-        os._exit(126)
 
 
 def _seconds_until(*times: float | None) -> float | None:

@@ -1,25 +1,23 @@
 """Runs one hook's command, within its time limit."""
 
 import asyncio
+import contextlib
+import io
 import json
-import os
-import socket
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
-
-from tui_agent.environment.hooks.process import LONGEST_OUTPUT
 from tui_agent.errors import ToolError
 from tui_agent.network.access import Requester
 from tui_agent.network.network import Network
 from tui_agent.settings.hook_files import Hook
-from tui_agent.terminal.helper import helper_command
 from tui_agent.terminal.keeper import Keeper
+from tui_agent.terminal.keeper_link import Child
 from tui_agent.text.visible import encodable
 
-_LONGEST_REPORT = 13 * LONGEST_OUTPUT  # two streams, with each byte escaped as six
+_LONGEST_OUTPUT = 1 << 20
+_LAST_OUTPUT_SECONDS = 1
 
 
 class Finished(NamedTuple):
@@ -37,18 +35,12 @@ async def run_hook(
     network: Network,
 ) -> Finished:
     """Runs `hook` with `event` as its input. Raises `ToolError` if it does not finish."""
-    request = {
-        "argv": _argv(hook, project),
-        "cwd": event["cwd"],
-        "env": {**env, "CLAUDE_PROJECT_DIR": str(project)},
-        "stdin": encodable(json.dumps(event, ensure_ascii=False, default=str)) + "\n",
-    }
-    child = await keeper.spawn_piped(helper_command("tui_agent.environment.hooks.process"), {})
+    variables = {**env, "CLAUDE_PROJECT_DIR": str(project)}
+    stdin = encodable(json.dumps(event, ensure_ascii=False, default=str)) + "\n"
+    child = await keeper.spawn_captured(_argv(hook, project), event["cwd"], variables)
     network.assign(child, Requester(f"a {hook.event} hook", hook.command))
     try:
-        async with asyncio.timeout(hook.seconds):
-            report = await _exchange(child.descriptors, json.dumps(request).encode() + b"\n")
-        return msgspec.json.decode(report, type=Finished)
+        return await _finish(child, stdin.encode(), hook.seconds)
     except TimeoutError as error:
         await child.kill()
         raise ToolError(f"it was ended after {hook.seconds:g} seconds") from error
@@ -67,20 +59,49 @@ def _argv(hook: Hook, project: Path) -> list[str]:
     return [word.replace("${CLAUDE_PROJECT_DIR}", str(project)) for word in words]
 
 
-async def _exchange(descriptors: list[int], request: bytes) -> bytes:
-    """Sends the request, and reads the one line of the report. It closes both descriptors."""
+class _Capture(asyncio.Protocol):
+    """Keeps the start of what comes through a pipe."""
+
+    def __init__(self) -> None:
+        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._kept = bytearray()
+
+    @property
+    def text(self) -> str:
+        return self._kept.decode(errors="replace")
+
+    def data_received(self, data: bytes) -> None:
+        self._kept += data[: _LONGEST_OUTPUT - len(self._kept)]
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.ended.set_result(None)
+
+
+async def _finish(child: Child, stdin: bytes, seconds: float) -> Finished:
+    """Feeds a hook, and gathers what it prints until it exits. It closes the child's pipes."""
     loop = asyncio.get_running_loop()
-    reader = asyncio.StreamReader(limit=_LONGEST_REPORT)
-    with (
-        socket.socket(fileno=descriptors[0]) as requests,
-        os.fdopen(descriptors[1], "rb", buffering=0) as reports,
-    ):
-        requests.setblocking(False)
-        transport, _ = await loop.connect_read_pipe(
-            lambda: asyncio.StreamReaderProtocol(reader), reports
-        )
-        try:
-            await loop.sock_sendall(requests, request)
-            return await reader.readline()
-        finally:
-            transport.close()
+    with contextlib.ExitStack() as stack:
+        input_pipe, output_pipe, error_pipe = [
+            stack.enter_context(io.FileIO(descriptor, mode))
+            for descriptor, mode in zip(child.descriptors, "wrr", strict=True)
+        ]
+        reader, output = await loop.connect_read_pipe(_Capture, output_pipe)
+        stack.callback(reader.close)
+        reader, errors = await loop.connect_read_pipe(_Capture, error_pipe)
+        stack.callback(reader.close)
+        writer, _ = await loop.connect_write_pipe(asyncio.Protocol, input_pipe)
+        stack.callback(_drop_unread, writer)
+        writer.write(stdin)
+        writer.close()
+        code = await asyncio.wait_for(asyncio.shield(child.exited), seconds)
+        if code is None:
+            raise ToolError("the keeper process ended")
+        # A job that the hook left running may hold the pipes open.
+        await asyncio.wait([output.ended, errors.ended], timeout=_LAST_OUTPUT_SECONDS)
+        return Finished(code, output.text, errors.text)
+
+
+def _drop_unread(writer: asyncio.WriteTransport) -> None:
+    """Gives up the input that a hook has left unread."""
+    if writer.get_write_buffer_size():
+        writer.abort()
