@@ -10,7 +10,6 @@ from __future__ import annotations
 import asyncio
 import importlib
 import json
-import re
 import shlex
 from collections import defaultdict
 from pathlib import Path
@@ -23,6 +22,7 @@ from tui_agent.environment.gate import Gate
 from tui_agent.errors import ToolError
 from tui_agent.loop.messages import Image
 from tui_agent.observable import Signal
+from tui_agent.patterns import compile_later
 from tui_agent.safety.policy import McpCall, McpStart
 from tui_agent.safety.rules import Rules
 from tui_agent.settings.config import Config
@@ -37,8 +37,8 @@ if TYPE_CHECKING:
 
 _START_SECONDS = 60
 _SHOWN_LOG_BYTES = 4000
-_PROMPT = r"(?s)/mcp__(\S+?)__(\S+)\s*(.*)"
-_RESOURCE = r"(?<!\S)@([\w.-]+):(\w[\w+.-]*:\S*[^\s.,;:!?)])"
+_PROMPT = compile_later(r"(?s)/mcp__(\S+?)__(\S+)\s*(.*)")
+_RESOURCE = compile_later(r"(?<!\S)@([\w.-]+):(\w[\w+.-]*:\S*[^\s.,;:!?)])")
 
 State = Literal["not started", "starting", "running", "needs sign-in", "failed"]
 
@@ -160,20 +160,20 @@ class McpServers:
 
     def is_named_in(self, text: str) -> bool:
         """Whether a message is the slash command of a server's prompt, or names a resource."""
-        servers = [server for server, _ in re.findall(_RESOURCE, text)]
-        if command := re.fullmatch(_PROMPT, text):
+        servers = [server for server, _ in _RESOURCE.findall(text)]
+        if command := _PROMPT.fullmatch(text):
             servers.append(command[1])
         return any(identifier(server) in self.entries for server in servers)
 
     async def attachments(self, text: str, gate: Gate, images: list[Image]) -> list[str]:
         """Fetches the prompt and the resources that a message of the user's names."""
         parts = []
-        if command := re.fullmatch(_PROMPT, text):
+        if command := _PROMPT.fullmatch(text):
             server, name, typed = command.groups()
             connection = await self._start(identifier(server), gate, by_user=True)
             prompt = await self._requests(connection, images).prompt(name, typed)
             parts.append(wrapped("prompt", prompt, f'from="{server}"'))
-        for server, uri in dict.fromkeys(re.findall(_RESOURCE, text)):
+        for server, uri in dict.fromkeys(_RESOURCE.findall(text)):
             if identifier(server) in self.entries:
                 connection = await self._start(identifier(server), gate, by_user=True)
                 content = await self._requests(connection, images).read_resource(uri)

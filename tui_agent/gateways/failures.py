@@ -13,14 +13,15 @@ from typing import Any
 from tui_agent.errors import GatewayError
 from tui_agent.gateways.calls import as_text
 from tui_agent.loop.messages import Usage, is_too_deep
+from tui_agent.patterns import compile_later
 from tui_agent.text.visible import one_line
 
 LONGEST_STATED_WAIT = 600
 
 
-def _any_of(*patterns: str) -> str:
-    """One pattern that ignores case. It is not compiled here, so that start-up does not pay."""
-    return "(?i)" + "|".join(patterns)
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    """Makes one pattern that ignores case."""
+    return compile_later("|".join(patterns), re.IGNORECASE)
 
 
 _OVERFLOW = _any_of(
@@ -61,8 +62,9 @@ _MEND_OF_STATUS = {
     **dict.fromkeys(range(300, 400), "Redirects are not followed: give the final URL."),
 }
 _SPAN = r"(\d{1,9}(?:\.\d+)?) ?(ms|millis\w*|s|sec\w*|m|min\w*|h|hours?)(?![a-z])"
+_SPANS = compile_later(_SPAN)
 _STATED_WAIT = _any_of(rf"(?:retryDelay\W+|(?:again|retry) (?:in|after) |wait (?:for )?)({_SPAN})+")
-_WAIT_FIELD = r"\bretry_after(?:_seconds)?: (\d{1,9}(?:\.\d+)?)"
+_WAIT_FIELD = compile_later(r"\bretry_after(?:_seconds)?: (\d{1,9}(?:\.\d+)?)")
 _SECONDS_IN = {"ms": 0.001, "mil": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60}
 
 
@@ -73,9 +75,9 @@ class ServerError(GatewayError):
         self, message: str, complaint: str, status: int | None, headers: Mapping[str, str]
     ) -> None:
         # A limit on tokens per minute is worded much like one on size.
-        about_size = status != 429 and not re.search(_RATE_LIMIT, complaint)
-        too_many_tokens = about_size and bool(re.search(_OVERFLOW, complaint))
-        too_many_bytes = status == 413 or (about_size and bool(re.search(_TOO_LARGE, complaint)))
+        about_size = status != 429 and not _RATE_LIMIT.search(complaint)
+        too_many_tokens = about_size and bool(_OVERFLOW.search(complaint))
+        too_many_bytes = status == 413 or (about_size and bool(_TOO_LARGE.search(complaint)))
         overflow = too_many_tokens or too_many_bytes
         wait = _wait_in_headers(headers)
         mend = _final_mend(complaint) or _MEND_OF_STATUS.get(status or 200, "")
@@ -88,7 +90,7 @@ class ServerError(GatewayError):
         )
         self.complaint = complaint
         self.too_large = too_many_bytes and not too_many_tokens
-        self.too_many_images = bool(re.search(_TOO_MANY_IMAGES, complaint))
+        self.too_many_images = bool(_TOO_MANY_IMAGES.search(complaint))
 
     @property
     def blames_the_request(self) -> bool:
@@ -96,7 +98,7 @@ class ServerError(GatewayError):
         if self.overflow or self.status not in (None, 400, 404, 422, 500, 501):
             return False
         # llama.cpp answers a malformed request with 500. A true fault must teach us nothing.
-        return not self.retryable or bool(re.search(_MALFORMED, self.complaint))
+        return not self.retryable or bool(_MALFORMED.search(self.complaint))
 
 
 class BadReplyError(GatewayError):
@@ -144,7 +146,7 @@ def _may_pass(status: int | None, complaint: str, headers: Mapping[str, str]) ->
     if _final_mend(complaint) or (_wait_in_body(complaint) or 0) > LONGEST_STATED_WAIT:
         return False
     if status is None:
-        return bool(re.search(_PASSING, complaint))
+        return bool(_PASSING.search(complaint))
     return status in (408, 409, 429) or status >= 500
 
 
@@ -199,10 +201,10 @@ def _wait_in_headers(headers: Mapping[str, str]) -> float | None:
 
 def _wait_in_body(complaint: str) -> float | None:
     """Reads such words as "try again in 1m2.5s", or Gemini's `retryDelay`."""
-    if field := re.search(_WAIT_FIELD, complaint):
+    if field := _WAIT_FIELD.search(complaint):
         return float(field[1])
-    stated = re.search(_STATED_WAIT, complaint)
+    stated = _STATED_WAIT.search(complaint)
     if not stated:
         return None
-    spans = re.findall(_SPAN, stated[0].lower())
+    spans = _SPANS.findall(stated[0].lower())
     return sum(float(number) * _SECONDS_IN.get(unit[:3], 3600) for number, unit in spans)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from tui_agent.gateways.quirks import Quirks
 from tui_agent.loop.messages import AssistantMessage, Message
 from tui_agent.loop.protocols import Request
+from tui_agent.patterns import compile_later
 from tui_agent.text.as_json import to_json
 
 
@@ -21,12 +22,15 @@ class Remedy(NamedTuple):
     notice: str
 
 
-_BROKEN_SEAL = (
+_BROKEN_SEAL = compile_later(
     r"(invalid|corrupted).{0,12}signature|signature.{0,20}(required|not valid)"
     r"|bound to a different conversation|cannot be modified|invalid_encrypted_content"
-    r"|encrypted content|without its required|item with id \S+ not found"
+    r"|encrypted content|without its required|item with id \S+ not found",
+    re.IGNORECASE,
 )
-_STATED_MAX_TOKENS = r"max_tokens: \d+ > (\d+)|supports at most (\d+) completion tokens"
+_STATED_MAX_TOKENS = compile_later(
+    r"max_tokens: \d+ > (\d+)|supports at most (\d+) completion tokens"
+)
 
 # A complaint, the change that it calls for, and what the user is told that the server needs.
 _NEEDS: tuple[tuple[str, dict[str, Any], str], ...] = (
@@ -75,13 +79,13 @@ _OPTIONAL_FIELDS = {
 
 def remedies(complaint: str, quirks: Quirks, request: Request) -> Iterator[Remedy]:
     """Yields what might answer `complaint`, the likeliest first."""
-    if re.search(_BROKEN_SEAL, complaint, re.IGNORECASE):
+    if _BROKEN_SEAL.search(complaint):
         stale = quirks.stale_replies | fingerprints(request.messages)
         yield Remedy(
             replace(quirks, stale_replies=stale),
             "The server no longer accepts the model's earlier reasoning, so it is left out.",
         )
-    if stated := re.search(_STATED_MAX_TOKENS, complaint):
+    if stated := _STATED_MAX_TOKENS.search(complaint):
         limit = int(stated[1] or stated[2])
         yield Remedy(
             replace(quirks, max_tokens_limit=limit),

@@ -1,11 +1,11 @@
 """Notices a reply that would end the turn by mistake: an empty one, or a call written as text."""
 
-import re
 from collections.abc import Sequence
 
 from tui_agent.errors import AgentError
 from tui_agent.loop.messages import AssistantMessage
 from tui_agent.loop.protocols import ToolSpec
+from tui_agent.patterns import compile_later
 
 EMPTY = "Your reply was empty. Go on with the task, or say what you did if it is finished."
 CALL_AS_TEXT = (
@@ -14,14 +14,14 @@ CALL_AS_TEXT = (
 )
 MAX_CALLS_AS_TEXT = 3
 
-_CODE = r"(?ms)^ *(```+|~~~+).*?(^ *\1|\Z)|`[^`\n]*`"
+_CODE = compile_later(r"(?ms)^ *(```+|~~~+).*?(^ *\1|\Z)|`[^`\n]*`")
 # The forms in which models are trained to call, which a server should have parsed.
-_CALL_MARKUP = (
+_CALL_MARKUP = compile_later(
     r"<\|?(\w+:)?(tool_calls?|function_calls?)\|?>\s*([{\[<]|\w+\s*[<({]|call:)"
     r"|<function=\w+>|<invoke name=\"|\[TOOL_CALLS\]\s*(\[|\w+(\[ARGS\]|\{))"
     r"|<\|tool_calls?_(section_)?begin\|>|<.tool.calls.begin.>|<.DSML.\w+"
 )
-_BARE_JSON_CALL = (
+_BARE_JSON_CALL = compile_later(
     r'\s*(?:```(?:json)?\s*)?\[?\s*\{\s*"name":\s*"(\w+)",\s*"(?:arguments|parameters)":'
 )
 
@@ -55,7 +55,7 @@ class Lapses:
 
 
 def _holds_a_call(text: str, tools: Sequence[ToolSpec]) -> bool:
-    bare = re.match(_BARE_JSON_CALL, text)
+    bare = _BARE_JSON_CALL.match(text)
     if bare and any(tool.name == bare[1] for tool in tools):
         return True
-    return bool(re.search(_CALL_MARKUP, re.sub(_CODE, "", text)))
+    return bool(_CALL_MARKUP.search(_CODE.sub("", text)))

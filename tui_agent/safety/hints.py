@@ -1,36 +1,38 @@
 """Tells the model when a failure looks like the sandbox's doing, and what to do about it."""
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from tui_agent.patterns import compile_later
 from tui_agent.safety.guarantees import BUBBLEWRAP, Guarantees
 from tui_agent.safety.layout import Layout
 from tui_agent.safety.path_policy import SHARED_TEMPORARY, real, runtime_folders, within
 
-# These are compiled on first use, since compiling them all would delay every start.
-_READ_ONLY = r"Read-only file system|EROFS|Device or resource busy"
-_DENIED = r"[Pp]ermission denied|EACCES|Invalid cross-device link"  # Landlock's words
-_NO_NETWORK = (
+_READ_ONLY = compile_later(r"Read-only file system|EROFS|Device or resource busy")
+# These are Landlock's words.
+_DENIED = compile_later(r"[Pp]ermission denied|EACCES|Invalid cross-device link")
+_NO_NETWORK = compile_later(
     r"(?i:network is unreachable|temporary failure in name resolution|name or service not known"
     r"|no such host|could not resolve (?:host|proxy)|connection refused|couldn't connect"
     r"|failed to connect)"
     r"|\b(?:EAI_AGAIN|ENETUNREACH|ENOTFOUND|ECONNREFUSED|UnknownHostException)\b"
     r"|\(from versions: none\)"
 )
-_SOCKET_CALL = r"\b(?:socket|bind|listen|connect|urlopen)"
-_HIDDEN = r"docker\.sock|Docker daemon|authentication agent|\.ssh/|\.aws/|\.gnupg"
-_SIGNING = r"failed to sign|cannot run gpg|Couldn't load public key|signing failed"
-_CREDENTIAL = (
+_SOCKET_CALL = compile_later(r"\b(?:socket|bind|listen|connect|urlopen)")
+_HIDDEN = compile_later(r"docker\.sock|Docker daemon|authentication agent|\.ssh/|\.aws/|\.gnupg")
+_SIGNING = compile_later(r"failed to sign|cannot run gpg|Couldn't load public key|signing failed")
+_CREDENTIAL = compile_later(
     r"(?m)could not read (?:Username|Password)|Authentication failed for|\(publickey"
     r"|Host key verification failed|^Username for '"
 )
-_GIT_LOCK = r"Unable to create '[^']*\.lock'|cannot lock ref"
-_NO_GPU = r"NVIDIA driver|CUDA-capable device|CUDA GPUs|CUDA_ERROR_NO_DEVICE|HIP GPUs"
+_GIT_LOCK = compile_later(r"Unable to create '[^']*\.lock'|cannot lock ref")
+_NO_GPU = compile_later(
+    r"NVIDIA driver|CUDA-capable device|CUDA GPUs|CUDA_ERROR_NO_DEVICE|HIP GPUs"
+)
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
-_USUAL_DEVICES = r"/dev/(null|zero|full|u?random|tty|ptmx|pts|fd|shm|std\w+)(/|$)"
-_PATH = r"(?<![\w.~-])/[\w.@+-][\w.@+/-]*"
+_USUAL_DEVICES = compile_later(r"/dev/(null|zero|full|u?random|tty|ptmx|pts|fd|shm|std\w+)(/|$)")
+_PATH = compile_later(r"(?<![\w.~-])/[\w.@+-][\w.@+/-]*")
 _MOST_PATHS = 40
 
 
@@ -42,23 +44,23 @@ def denial_hint(
         return None
     retry = "use exec_command" if in_script else "run it again"
     unconfined = f'{retry} with escalate="full"'
-    if re.search(_SIGNING, output):
+    if _SIGNING.search(output):
         return f"the sandbox hides the user's signing key and its agent; {unconfined}"
-    if re.search(_CREDENTIAL, output):
+    if _CREDENTIAL.search(output):
         return f"the sandbox hides the user's credentials; {unconfined}"
-    denied = not sandbox.private_loopback and re.search(_DENIED, output)
-    no_write = denied or re.search(_READ_ONLY, output)
+    denied = not sandbox.private_loopback and _DENIED.search(output)
+    no_write = denied or _READ_ONLY.search(output)
     if no_write and confinement == "read-only":
         return (
             "this looks like the sandbox: it is read-only in plan mode, "
             "where escalate is refused too"
         )
-    if denied and confinement != "network" and re.search(_SOCKET_CALL, output):
+    if denied and confinement != "network" and _SOCKET_CALL.search(output):
         return (
             f'this sandbox has no sockets of its own; {retry} with escalate="network", '
             'or with "full" for a Unix socket'
         )
-    if no_write and re.search(_GIT_LOCK, output) and sandbox.shields_git:
+    if no_write and _GIT_LOCK.search(output) and sandbox.shields_git:
         return (
             "the sandbox guards .git; give plain git work (add, commit, stash, switch, merge) "
             f"a command of its own, with no variable or redirection, or else {unconfined}"
@@ -68,12 +70,12 @@ def denial_hint(
             "this may be the sandbox, which guards all outside the workspace, /tmp too "
             f"(use $TMPDIR); {unconfined}"
         )
-    if no_write or re.search(_HIDDEN, output):
+    if no_write or _HIDDEN.search(output):
         return (
             "this looks like the sandbox, which guards .git and all outside the workspace; "
             f"{unconfined}"
         )
-    if confinement != "network" and re.search(_NO_NETWORK, output):
+    if confinement != "network" and _NO_NETWORK.search(output):
         return (
             "this may be the sandbox, whose only network is its proxy and sandbox.host_ports; "
             f'{retry} with escalate="network"'
@@ -85,13 +87,13 @@ def missing_hint(text: str, layout: Layout, sandbox: Guarantees) -> str | None:
     """Gives a note if a failed command or its output names a file that only the user can see."""
     paths = layout.paths
     named = list(_named_paths(text))
-    if re.search(_NO_GPU, text):
+    if _NO_GPU.search(text):
         named += map(Path, _GPU_DEVICES)
     for path in named:
         if not os.path.exists(path) or within(real(path), paths.writable):
             continue
         if path.is_relative_to("/dev"):
-            if not re.match(_USUAL_DEVICES, str(path)) and not within(path, layout.device_files):
+            if not _USUAL_DEVICES.match(str(path)) and not within(path, layout.device_files):
                 return f"the sandbox hides {path}; the user can pass it in with sandbox.devices"
         elif path.is_socket() and not sandbox.private_loopback:
             return f'this sandbox has no Unix sockets such as {path}; use escalate="full"'
@@ -122,7 +124,7 @@ def names_private_temporary(command: str, layout: Layout) -> bool:
 
 
 def _named_paths(text: str) -> Iterator[Path]:
-    names = dict.fromkeys(name.rstrip(".") for name in re.findall(_PATH, text))
+    names = dict.fromkeys(name.rstrip(".") for name in _PATH.findall(text))
     yield from map(Path, list(names)[:_MOST_PATHS])
 
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from tui_agent.errors import ConfigError
 from tui_agent.folders import config_folder, repository_root
+from tui_agent.patterns import compile_later
 from tui_agent.settings.user_files import Findings, claude_folder, parse_json_object, read_text
 
 EVENTS = (
@@ -25,8 +26,8 @@ EVENTS = (
 _WITHOUT_MATCHER = ("UserPromptSubmit", "Stop")
 _PROJECT_FILES = (".claude/settings.json", ".claude/settings.local.json")
 _HARMLESS_KEYS = ("statusMessage", "description", "name", "once", "shell")
-_DASH_OUTSIDE_BRACKETS = r"-(?![^\[]*\])"
-_LIST_OF_NAMES = r"[\w\s|,-]+"
+_DASH_OUTSIDE_BRACKETS = compile_later(r"-(?![^\[]*\])")
+_LIST_OF_NAMES = compile_later(r"[\w\s|,-]+")
 
 
 class _Handler(Struct, rename={"background": "async", "condition": "if"}):
@@ -70,12 +71,12 @@ class Hook(Struct, frozen=True):
         if _fits(self.matcher, subject):
             return True
         # Scripts write a dash in an MCP tool's name as `_`, and a guard must not miss that.
-        undashed = re.sub(_DASH_OUTSIDE_BRACKETS, "_", self.matcher)
+        undashed = _DASH_OUTSIDE_BRACKETS.sub("_", self.matcher)
         return subject.startswith("mcp__") and _fits(undashed, subject.replace("-", "_"))
 
 
 def _fits(matcher: str, subject: str) -> bool:
-    if re.fullmatch(_LIST_OF_NAMES, matcher):
+    if _LIST_OF_NAMES.fullmatch(matcher):
         return subject in re.split(r"[\s|,]+", matcher)
     try:
         return re.search(matcher, subject) is not None

@@ -14,14 +14,15 @@ from msgspec import Struct
 
 from tui_agent.errors import ConfigError
 from tui_agent.folders import config_folder
+from tui_agent.patterns import compile_later
 from tui_agent.settings.markdown_files import MarkdownReader, markdown_under
 from tui_agent.settings.user_files import claude_folder, codex_folder
 
 # In each folder, the first of these that has any text is read.
 _NAMES = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")
-_CODE = r"(?ms)^ *```.*?^ *```|`[^`\n]*`"
-_IMPORT = r"(?<!\S)@(\S*\w)"
-_ALTERNATIVES = r"\{([^{}]*)\}"
+_CODE = compile_later(r"(?ms)^ *```.*?^ *```|`[^`\n]*`")
+_IMPORT = compile_later(r"(?<!\S)@(\S*\w)")
+_ALTERNATIVES = compile_later(r"\{([^{}]*)\}")
 _MOST_PATTERNS = 256
 
 
@@ -101,7 +102,7 @@ class InstructionCollector:
         self.instructions.append(Instruction(path, text))
         if not follow_imports:
             return
-        for name in re.findall(_IMPORT, re.sub(_CODE, "", text)):
+        for name in _IMPORT.findall(_CODE.sub("", text)):
             imported = path.parent / os.path.expanduser(name)
             if os.path.isfile(imported):
                 self._add_file(reader, imported, follow_imports)
@@ -133,7 +134,7 @@ def _without_braces(patterns: list[str]) -> tuple[str, ...]:
     plain: list[str] = []
     while waiting and len(plain) < _MOST_PATTERNS:
         pattern = waiting.pop()
-        if found := re.search(_ALTERNATIVES, pattern):
+        if found := _ALTERNATIVES.search(pattern):
             waiting += [pattern.replace(found[0], word, 1) for word in found[1].split(",")]
         else:
             plain.append(pattern)

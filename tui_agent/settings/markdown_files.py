@@ -14,14 +14,15 @@ from typing import Any
 from msgspec import Struct
 
 from tui_agent.errors import ConfigError
+from tui_agent.patterns import compile_later
 from tui_agent.settings.user_files import Findings
 
 LONGEST_FILE = 100_000  # characters
 _MOST_YAML_MARKS = 2000
 _DEEPEST_FOLDER = 5
-_FRONT_MATTER = r"(?ms)---[ \t]*\n(.*?)^---[ \t]*$(.*)"
-_LEADING_COMMENTS = r"(?s)\A(<!--.*?-->\s*)+"
-_FIELD_START = r"(?m)^(?=[A-Za-z][\w-]*:)"
+_FRONT_MATTER = compile_later(r"(?ms)---[ \t]*\n(.*?)^---[ \t]*$(.*)")
+_LEADING_COMMENTS = compile_later(r"(?s)\A(<!--.*?-->\s*)+")
+_FIELD_START = compile_later(r"(?m)^(?=[A-Za-z][\w-]*:)")
 
 
 class Document(Struct, frozen=True):
@@ -52,7 +53,7 @@ class Document(Struct, frozen=True):
 
     def summary(self) -> str:
         """Its description, or else the first line of its body."""
-        first_line = re.sub(_LEADING_COMMENTS, "", self.body).partition("\n")[0]
+        first_line = _LEADING_COMMENTS.sub("", self.body).partition("\n")[0]
         return self.text("description") or first_line.strip("# ")
 
 
@@ -97,7 +98,7 @@ class MarkdownReader(Struct, frozen=True):
     def document(self, path: Path, used: Collection[str]) -> Document:
         """Reads a file that may have front matter. Fields other than `used` are reported."""
         text = self.text(path)
-        parts = re.fullmatch(_FRONT_MATTER, text)
+        parts = _FRONT_MATTER.fullmatch(text)
         if parts is None:
             return Document(path, {}, text)
         fields = _parse_fields(path, parts[1])
@@ -139,7 +140,7 @@ def _parse_fields(path: Path, source: str) -> dict[str, Any]:
     whole = _parse_yaml(source)
     if whole is not None:
         return whole
-    _, *pieces = re.split(_FIELD_START, source)
+    _, *pieces = _FIELD_START.split(source)
     if not pieces:
         raise ConfigError(
             f"{path} has front matter that is not valid YAML. Write each field as `name: value`."

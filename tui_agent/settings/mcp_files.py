@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from tui_agent.errors import ConfigError
 from tui_agent.folders import config_folder, repository_root
+from tui_agent.patterns import compile_later
 from tui_agent.settings.config import McpConfig, config_path
 from tui_agent.settings.user_files import Findings, parse_json_object, read_text
 
@@ -20,7 +21,7 @@ _WRAPPERS = ("mcpServers", "servers", "mcp_servers")
 _ALIASES = {"transport": "type", "serverUrl": "url", "httpUrl": "url"}
 _HTTP_ALIASES = ("streamable-http", "streamable_http", "streamableHttp")
 _HARMLESS_KEYS = ("description", "comment", "_comment", "note", "name", "enabled", "disabled")
-_VARIABLE = r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}"
+_VARIABLE = compile_later(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 _PROJECT_VARIABLES = ("workspaceFolder", "CLAUDE_PROJECT_DIR")
 
 
@@ -77,7 +78,7 @@ class ServerEntry(Struct, frozen=True):
 
         if not isinstance(value, str):
             return msgspec.json.encode(value).decode()
-        return re.sub(_VARIABLE, fill, value)
+        return _VARIABLE.sub(fill, value)
 
 
 def identifier(name: str) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from tui_agent.errors import ConfigError
+from tui_agent.patterns import compile_later
 from tui_agent.settings.markdown_files import Document, MarkdownReader
 
 _LONGEST_DESCRIPTION = 1024
@@ -14,8 +15,8 @@ _FIELDS = (
     "name description when_to_use argument-hint arguments disable-model-invocation user-invocable "
     "license metadata version author compatibility tags"
 ).split()
-_PLACEHOLDER = r"(\\?)\$(?:ARGUMENTS\[(\d{1,3})\]|(\d{1,3})(?!\w)|([A-Za-z_]\w*))"
-_INLINE_COMMAND = r"(?m)(?<!\S)!`[^`\n]+`|^```!"
+_PLACEHOLDER = compile_later(r"(\\?)\$(?:ARGUMENTS\[(\d{1,3})\]|(\d{1,3})(?!\w)|([A-Za-z_]\w*))")
+_INLINE_COMMAND = compile_later(r"(?m)(?<!\S)!`[^`\n]+`|^```!")
 
 
 class Skill(Struct, frozen=True):
@@ -39,7 +40,7 @@ class Skill(Struct, frozen=True):
         else:
             tag = "skill"
             lead = f"Follow this skill. Its files are in {self.path.parent}."
-        if re.search(_INLINE_COMMAND, self.body):
+        if _INLINE_COMMAND.search(self.body):
             lead += " First run each command marked with !, and read its output in its place."
         body = self.body.replace("${CLAUDE_SKILL_DIR}", str(self.path.parent))
         return f'{lead}\n<{tag} name="{self.name}">\n{self._filled(body, arguments)}\n</{tag}>'
@@ -71,7 +72,7 @@ class Skill(Struct, frozen=True):
                 return found[0]
             return placeholder if escaped else value
 
-        return re.sub(_PLACEHOLDER, fill, body)
+        return _PLACEHOLDER.sub(fill, body)
 
 
 def split_arguments(arguments: str) -> list[str]:

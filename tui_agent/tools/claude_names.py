@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from tui_agent.environment.mcp import McpServers
+from tui_agent.patterns import compile_later
 from tui_agent.settings.hook_files import Hook
 from tui_agent.tools.tool import Values
 from tui_agent.workspace import patch_format
@@ -39,9 +40,9 @@ _NAMES: dict[str, tuple[str, dict[str, str]]] = {
 # These take arguments of another shape there, so a hook cannot change them.
 _RESHAPED = {"apply_patch": "Edit", "update_plan": "TodoWrite", "ask_user": "AskUserQuestion"}
 _FORMER_NAMES = {"Agent": "Task"}
-_CONDITION = r"(?s)([\w-]+)(?:\((.*)\))?"
-_COMMAND_BOUNDARY = r"[;&|\n()`]+"
-_ASSIGNMENTS = r"^\s*(\w+=\S*\s+)*"
+_CONDITION = compile_later(r"(?s)([\w-]+)(?:\((.*)\))?")
+_COMMAND_BOUNDARY = compile_later(r"[;&|\n()`]+")
+_ASSIGNMENTS = compile_later(r"^\s*(\w+=\S*\s+)*")
 
 
 class Use(Struct, frozen=True):
@@ -58,7 +59,7 @@ class Use(Struct, frozen=True):
         """Whether it fits the hook's matcher, and its `if`, such as `Bash(git *)`."""
         if not any(map(hook.matches, self.names)):
             return False
-        condition = re.fullmatch(_CONDITION, hook.condition)
+        condition = _CONDITION.fullmatch(hook.condition)
         if condition is None:
             return True
         tool, pattern = condition.groups()
@@ -136,8 +137,8 @@ def _patched(file: patch_format.FilePatch, locate: Callable[[str], Path]) -> lis
 def _command_fits(command: str, pattern: str) -> bool:
     """Whether any command in the line fits. It errs towards running the hook."""
     pattern = pattern.replace(":*", " *").replace("[", "[[]")
-    for part in (command, *re.split(_COMMAND_BOUNDARY, command)):
-        bare = " ".join(re.sub(_ASSIGNMENTS, "", part).split())
+    for part in (command, *_COMMAND_BOUNDARY.split(command)):
+        bare = " ".join(_ASSIGNMENTS.sub("", part).split())
         if fnmatch.fnmatchcase(bare, pattern) or fnmatch.fnmatchcase(f"{bare} ", pattern):
             return True
     return False

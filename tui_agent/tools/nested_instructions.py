@@ -2,19 +2,19 @@
 
 import asyncio
 import os
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tui_agent.environment.environment import Environment
 from tui_agent.loop.events import Notice
 from tui_agent.loop.messages import Message, UserMessage
+from tui_agent.patterns import compile_later
 from tui_agent.settings.instructions import Instruction
 from tui_agent.settings.user_files import Findings
 from tui_agent.tools.tool import Values
 
-_PATH_IN_COMMAND = r"[\w.@+-]*(?:/[\w.@+-]*)+|(?<=\bcd )[\w.@+-]+"
-_PATH_IN_PATCH = r"(?m)^\*\*\* (?:\w+ File|Move to): (.*\S)"
+_PATH_IN_COMMAND = compile_later(r"[\w.@+-]*(?:/[\w.@+-]*)+|(?<=\bcd )[\w.@+-]+")
+_PATH_IN_PATCH = compile_later(r"(?m)^\*\*\* (?:\w+ File|Move to): (.*\S)")
 _LONGEST_COMMAND = 1000
 
 
@@ -31,9 +31,9 @@ class NestedInstructions:
 
     def touch_in(self, arguments: Values) -> None:
         """Notes the paths in a call, and the words of a command that look like paths."""
-        names = re.findall(_PATH_IN_PATCH, arguments.get("patch", ""))
+        names = _PATH_IN_PATCH.findall(arguments.get("patch", ""))
         names += filter(None, (arguments.get("path"), arguments.get("workdir")))
-        for word in re.findall(_PATH_IN_COMMAND, arguments.get("cmd", "")[:_LONGEST_COMMAND]):
+        for word in _PATH_IN_COMMAND.findall(arguments.get("cmd", "")[:_LONGEST_COMMAND]):
             names.append(os.path.join(arguments["workdir"], word))
         self.touch(names)
 

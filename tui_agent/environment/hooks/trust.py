@@ -2,14 +2,14 @@
 
 import asyncio
 import hashlib
-import re
 from pathlib import Path
 
 from tui_agent.environment.approvals import Approval, Approvals, Question
+from tui_agent.patterns import compile_later
 from tui_agent.safety.rules import Rules
 from tui_agent.settings.hook_files import HookSettings
 
-_SCRIPT = r"\.claude/[\w./-]+"
+_SCRIPT = compile_later(r"\.claude/[\w./-]+")
 _DATA_SUFFIXES = (".log", ".txt", ".md", ".json", ".jsonl", ".csv", ".lock", ".db")
 
 
@@ -49,7 +49,7 @@ class HookTrust:
 
 def _digest(settings: HookSettings) -> str:
     digest = hashlib.sha256(settings.project_text.encode(errors="replace"))
-    for name in sorted(set(re.findall(_SCRIPT, settings.project_text))):
+    for name in sorted(set(_SCRIPT.findall(settings.project_text))):
         if not name.endswith(_DATA_SUFFIXES):  # a hook's own log changes all the time
             digest.update(_file_digest(settings.project / name))
     return f"hooks:{digest.hexdigest()}"
