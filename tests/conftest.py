@@ -63,6 +63,11 @@ def pytest_collection_finish():
     gc.freeze()  # the modules and the tests, which live to the end
 
 
+def pytest_sessionfinish():
+    gc.collect()
+    gc.freeze()  # or pytest would search all that the tests left five times more
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _vocabulary(tmp_path_factory):
     os.environ["TIKTOKEN_CACHE_DIR"] = str(tmp_path_factory.mktemp("tiktoken"))

@@ -6,7 +6,7 @@ import click
 from markdown_it import MarkdownIt
 
 from tests.support.helpers import ROOT
-from tui_agent.cli import main
+from tui_agent.cli.commands import SUBCOMMANDS, app
 from tui_agent.ui.actions import ACTIONS, key_label
 
 README = ROOT / "README.md"
@@ -58,7 +58,7 @@ def test_each_action_has_a_row_with_its_key():
 
 def test_each_flag_is_named():
     manual = "".join(page.read_text() for page in TOPICS)
-    commands = [value for value in vars(main).values() if isinstance(value, click.Command)]
+    commands = [app, *SUBCOMMANDS]
     options = {
         option.opts[-1]
         for command in commands

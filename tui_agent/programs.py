@@ -11,6 +11,8 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from tui_agent.paths import route, within
+
 _SYSTEM_FOLDERS = ("/usr/bin", "/bin")
 _KEY_ENDINGS = ("_API_KEY", "_AUTH_TOKEN")
 # A program loads code from the places that these name.
@@ -24,7 +26,6 @@ _SEARCH_PATHS = (
     "RUBYLIB",
     "NODE_PATH",
 )
-_MOST_LINKS = 40  # the kernel's own limit
 
 _writable: frozenset[Path] = frozenset()
 _keys: frozenset[str] = frozenset()
@@ -71,34 +72,7 @@ def is_trusted(path: str) -> bool:
     return os.path.isabs(path) and not any(map(_is_writable, route(path)))
 
 
-def route(path: str | Path) -> list[Path]:
-    """Gives each link that the kernel follows to reach an absolute `path`, and then its end."""
-    links: list[Path] = []
-    reached = os.sep
-    left = os.fspath(path).split(os.sep)
-    while left:
-        step = os.path.normpath(os.path.join(reached, left.pop(0)))
-        try:
-            target = os.readlink(step)
-        except OSError:
-            reached = step
-            continue
-        links.append(Path(step))
-        if len(links) > _MOST_LINKS:
-            break
-        if os.path.isabs(target):
-            reached = os.sep
-        left[:0] = target.split(os.sep)
-    return [*links, Path(reached)]
-
-
 def _is_writable(path: Path) -> bool:
-    if _is_in_any(path, _SYSTEM_FOLDERS):  # trusted even when the workspace is `/`
+    if within(path, _SYSTEM_FOLDERS):  # trusted even when the workspace is `/`
         return False
-    return _is_in_any(path, _writable)
-
-
-def _is_in_any(path: Path, folders: Iterable[str | Path]) -> bool:
-    """Compares text, since `is_relative_to` took milliseconds from each call of git."""
-    starts = tuple(os.path.join(folder, "") for folder in folders)
-    return os.path.join(path, "").startswith(starts)
+    return within(path, _writable)

@@ -5,7 +5,7 @@ import pytest
 from tests.models.support import configured
 from tests.support.providers.prompt_cache import PromptCache
 from tests.support.server import Raw, Say
-from tui_agent.cli import main
+from tui_agent.cli import commands
 
 KEY = "sk-very-secret-key"
 CALL = Say(calls=[("look_up", {"name": "Ada"})])
@@ -19,7 +19,7 @@ def repeats_the_result(seen):
 @pytest.fixture
 def run_doctor(workspace, capsys):
     def run(*flags):
-        code = main.doctor.main([*flags, "-C", str(workspace)], standalone_mode=False)
+        code = commands.doctor.main([*flags, "-C", str(workspace)], standalone_mode=False)
         return code, capsys.readouterr().out
 
     return run

@@ -11,8 +11,12 @@ from tui_agent.engine import Answer, LaunchOptions, open_engine
 from tui_agent.models.model import Model
 from tui_agent.settings.config import Config
 from tui_agent.ui.app import AgentApp
-from tui_agent.ui.textual_internals import rows_on
 from tui_agent.ui.view.rows import Rows
+
+
+def rows_on(screen):
+    """Gives the text that a screen shows, row by row."""
+    return [strip.text for strip in screen._compositor.render_strips()]
 
 
 class Dripping:

@@ -8,12 +8,12 @@ import termios
 from textual.app import App
 
 from tests.support.helpers import until
+from tests.support.screens import rows_on
 from tui_agent.engine import LaunchOptions, open_engine
 from tui_agent.models.model import Model
 from tui_agent.settings.config import Config
 from tui_agent.ui.app import AgentApp
 from tui_agent.ui.terminal_driver import show_on
-from tui_agent.ui.textual_internals import rows_on
 from tui_agent.ui.tty import Tty
 
 

@@ -7,14 +7,13 @@ import pty
 import termios
 
 from tests.support.helpers import until
-from tests.support.screens import Dripping
+from tests.support.screens import Dripping, rows_on
 from tui_agent.engine import LaunchOptions, open_engine
 from tui_agent.models.model import Model
 from tui_agent.settings.config import Config
 from tui_agent.terminal.emulator import Emulator
 from tui_agent.ui.app import AgentApp
 from tui_agent.ui.terminal_driver import show_on
-from tui_agent.ui.textual_internals import rows_on
 from tui_agent.ui.tty import Tty
 
 COLUMNS, ROWS = 120, 24

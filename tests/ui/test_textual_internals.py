@@ -14,7 +14,6 @@ from tui_agent.ui.textual_internals import (
     QuietApp,
     XTermParser,
     mend_key_parser,
-    rows_on,
     run_binding,
     write_to_terminal,
 )
@@ -38,11 +37,6 @@ def test_the_names_that_are_overridden_exist():
 def test_the_parser_takes_our_keys():
     mend_key_parser()
     assert [event.key for event in XTermParser().feed("\x1b\r")] == ["alt+enter"]
-
-
-async def test_the_screens_text_can_be_read():
-    async with Greeting().run_test(size=(5, 1)) as pilot:
-        assert rows_on(pilot.app.screen) == ["hello"]
 
 
 async def test_codes_reach_the_driver(monkeypatch):

@@ -112,7 +112,10 @@ class GitAlarm:
             self._tasks.start(self._offer_to_take_back(changes))
 
     async def _offer_to_take_back(self, changes: list[Change]) -> None:
-        diffs = [file_diff(self._shown(change), *change.contents) for change in changes]
+        diffs = [
+            await asyncio.to_thread(file_diff, self._shown(change), *change.contents)
+            for change in changes
+        ]
         question = Question("Take back this change to git's settings", diffs=diffs)
         answer = await self._approvals.ask(Approval(question))
         if answer.choice == "no":

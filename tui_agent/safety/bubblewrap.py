@@ -13,16 +13,11 @@ from pathlib import Path
 
 from tui_agent import programs
 from tui_agent.folders import cache_folder, private, repository_root, workspace_key
+from tui_agent.paths import real, route, within
 from tui_agent.safety import layout as common
 from tui_agent.safety.guarantees import BUBBLEWRAP
 from tui_agent.safety.layout import Layout, Stamp
-from tui_agent.safety.path_policy import (
-    SHARED_TEMPORARY,
-    PathPolicy,
-    real,
-    runtime_folders,
-    within,
-)
+from tui_agent.safety.path_policy import SHARED_TEMPORARY, PathPolicy, runtime_folders
 
 _BASE = "--ro-bind / / --dev /dev --proc /proc".split()
 _ISOLATION = (
@@ -157,7 +152,7 @@ def _covers(paths: PathPolicy) -> Iterator[Mount]:
         return path not in mounted and bool(above) and above[0] in covered
 
     for folder in common.program_folders():
-        *links, end = programs.route(folder)
+        *links, end = route(folder)
         if is_covered(end) and paths.zone(end) != "secret":
             yield _bind(end, writable=False)
         for link in filter(is_covered, links):
@@ -199,7 +194,7 @@ def _pins(paths: PathPolicy, guarded: Iterable[Path]) -> Iterator[Mount]:
 
 def _frozen_folders(paths: PathPolicy) -> Iterator[Mount]:
     """A link cannot be pinned. If one leads to the app's own files, its folder is read-only."""
-    links = [link for folder in paths.own_folders for link in programs.route(folder)[:-1]]
+    links = [link for folder in paths.own_folders for link in route(folder)[:-1]]
     folders = {link.parent for link in links if paths.zone(link.parent) == "inside"}
     for folder in folders:
         yield _bind(folder, writable=False)

@@ -13,9 +13,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from tui_agent import programs
+from tui_agent.paths import real, route, within
 from tui_agent.patterns import compile_later
 from tui_agent.safety.git_commands import GitCall
-from tui_agent.safety.path_policy import PathPolicy, real, within
+from tui_agent.safety.path_policy import PathPolicy
 from tui_agent.safety.repository import Checkout
 
 _COMMIT_HOOKS = "pre-commit prepare-commit-msg commit-msg post-commit post-rewrite"
@@ -180,7 +181,7 @@ class GitSetup:
         configured = {v for k, v in self._config.items() if re.fullmatch(r"hook\..+\.event", k)}
         for name in dict.fromkeys(names.split()):
             if name in configured or os.access(folder / name, os.X_OK):
-                writable = "inside" in self._paths.zones(programs.route(folder / name))
+                writable = "inside" in self._paths.zones(route(folder / name))
                 yield Program(f"the {name} hook", "the repository's hooks", writable)
 
     def _signing(self, call: GitCall) -> Iterator[Program]:

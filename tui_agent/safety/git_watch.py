@@ -15,8 +15,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from tui_agent.folders import write_private
+from tui_agent.paths import real, within
 from tui_agent.patterns import compile_later
-from tui_agent.safety.path_policy import PathPolicy, real, within
+from tui_agent.safety.path_policy import PathPolicy
 
 _LARGEST_FILE = 1 << 20
 _SET_ASIDE = ".taken-back"

@@ -3,11 +3,12 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
+from tui_agent.paths import within
 from tui_agent.safety import commands
 from tui_agent.safety.git_commands import GitCall
 from tui_agent.safety.git_programs import GitSetup
 from tui_agent.safety.git_setups import GitSetups
-from tui_agent.safety.path_policy import PathPolicy, within
+from tui_agent.safety.path_policy import PathPolicy
 from tui_agent.safety.policy import Command, Concern, GitWork, git_rule
 from tui_agent.safety.repository import Checkout, repository_at
 from tui_agent.safety.steps import Step

@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from tui_agent.paths import real, within
 from tui_agent.patterns import compile_later
 from tui_agent.safety.guarantees import BUBBLEWRAP, Guarantees
 from tui_agent.safety.layout import Layout
-from tui_agent.safety.path_policy import SHARED_TEMPORARY, real, runtime_folders, within
+from tui_agent.safety.path_policy import SHARED_TEMPORARY, runtime_folders
 
 _READ_ONLY = compile_later(r"Read-only file system|EROFS|Device or resource busy")
 # These are Landlock's words.

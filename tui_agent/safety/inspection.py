@@ -14,10 +14,11 @@ from msgspec.structs import replace
 
 from tui_agent import programs
 from tui_agent.folders import private
+from tui_agent.paths import within
 from tui_agent.safety import commands, git_work, policy
 from tui_agent.safety.git_programs import UnreadableError, config_parameters, muzzled_environment
 from tui_agent.safety.git_setups import GitSetups
-from tui_agent.safety.path_policy import PathPolicy, within
+from tui_agent.safety.path_policy import PathPolicy
 from tui_agent.safety.policy import Command, PolicyContext
 from tui_agent.safety.reach import reach_of
 from tui_agent.safety.repository import Checkout

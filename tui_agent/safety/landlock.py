@@ -15,10 +15,11 @@ from pathlib import Path
 
 import tui_agent
 from tui_agent.folders import cache_folder, private, workspace_key
+from tui_agent.paths import real, within
 from tui_agent.safety import layout as common
 from tui_agent.safety.guarantees import LANDLOCK
 from tui_agent.safety.layout import Layout, Stamp
-from tui_agent.safety.path_policy import real, runtime_folders, within
+from tui_agent.safety.path_policy import runtime_folders
 
 LOWEST_ABI = 4  # the first that can deny TCP
 HIGHEST_ABI = 6  # the last whose rights are used

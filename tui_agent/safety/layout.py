@@ -7,8 +7,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from tui_agent.paths import real
 from tui_agent.safety.package_stores import PackageStores
-from tui_agent.safety.path_policy import PathPolicy, identity, real
+from tui_agent.safety.path_policy import PathPolicy, identity
 from tui_agent.safety.policy import Confinement
 
 _SOCKET_VARIABLES = ("SSH_AUTH_SOCK", "GPG_AGENT_INFO", "DOCKER_HOST", "DBUS_SESSION_BUS_ADDRESS")

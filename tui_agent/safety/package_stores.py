@@ -18,8 +18,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from tui_agent.folders import cache_folder, private, workspace_key
+from tui_agent.paths import real
 from tui_agent.safety.mirror import Treatment, mirror
-from tui_agent.safety.path_policy import PathPolicy, real
+from tui_agent.safety.path_policy import PathPolicy
 
 _ORIGINALS = Path("/run/tui-agent")  # where a store that is mounted over stays readable
 _CARGO_STORES = ("registry", "git")

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import tui_agent
 from tui_agent.folders import cache_folder, config_folder, state_folder
+from tui_agent.paths import real, within
 from tui_agent.safety.policy import Zone
 from tui_agent.safety.repository import Repository
 
@@ -26,14 +27,6 @@ _SECRETS_IN_HOME = (
     ".colima .lima .orbstack .Xauthority Library/Keychains"
 ).split()
 SHARED_TEMPORARY = Path("/tmp")
-
-
-def within(path: Path, folders: Iterable[Path]) -> bool:
-    return any(path.is_relative_to(folder) for folder in folders)
-
-
-def real(path: str | Path) -> Path:
-    return Path(os.path.realpath(os.path.expanduser(path)))
 
 
 def runtime_folders() -> list[Path]:

@@ -9,8 +9,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from tui_agent import programs
+from tui_agent.paths import real
 from tui_agent.safety import git_commands
-from tui_agent.safety.path_policy import real
 from tui_agent.safety.shell import SimpleCommand
 
 _MOST_FOLDERS = 8

@@ -11,7 +11,6 @@ from rich.style import Style
 from textual import _ansi_sequences, _xterm_parser
 from textual._xterm_parser import XTermParser as XTermParser
 from textual.app import App
-from textual.screen import Screen
 from textual.strip import Strip
 
 T = TypeVar("T")
@@ -58,11 +57,6 @@ def write_to_terminal(app: App[Any], codes: str) -> None:
     """Sends escape codes, in order with the frames."""
     if app._driver:
         app._driver.write(codes)
-
-
-def rows_on(screen: Screen[Any]) -> list[str]:
-    """Gives the text that a screen shows, row by row."""
-    return [strip.text for strip in screen._compositor.render_strips()]
 
 
 class QuietApp(App[T], inherit_bindings=False):

@@ -1,0 +1,259 @@
+"""The commands and their flags. Each imports only what it needs, to start quickly."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from tui_agent import __version__
+from tui_agent.cli.flags import workspace_of
+from tui_agent.text.visible import visible
+
+Command = Callable[..., Any]
+
+_FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True)
+_WORKSPACE = click.option("-C", "directory", type=_FOLDER, help="The workspace.")
+_THEME = click.option("--theme", metavar="NAME", help="The app's theme.")
+_MODEL = (
+    click.option(
+        "-m",
+        "--model",
+        metavar="[PROVIDER/]NAME",
+        help="For example anthropic/claude-sonnet-5-6.",
+    ),
+    click.option(
+        "--base-url",
+        metavar="URL",
+        help="Any other server, with /v1. Its key is TUI_AGENT_API_KEY.",
+    ),
+    click.option(
+        "--api",
+        type=click.Choice(["chat", "responses", "anthropic"]),
+        help="That server's protocol.",
+    ),
+    click.option(
+        "--context-window",
+        type=click.IntRange(1024),
+        metavar="N",
+        help="The model's window, in tokens.",
+    ),
+    click.option(
+        "--effort",
+        type=click.Choice(["none", "minimal", "low", "medium", "high", "xhigh", "max"]),
+        help="How hard the model thinks.",
+    ),
+    _WORKSPACE,
+)
+_AGENT = (
+    *_MODEL,
+    click.option(
+        "--worktree",
+        metavar="NAME",
+        help="Work in a git worktree on this branch, made on first use.",
+    ),
+    click.option(
+        "--add-dir",
+        type=_FOLDER,
+        multiple=True,
+        metavar="DIR",
+        help="One more writable folder. It can be repeated.",
+    ),
+    click.option(
+        "--allow-host",
+        multiple=True,
+        metavar="HOST",
+        help="A host, or *.domain, that commands may reach unasked. It can be repeated.",
+    ),
+    click.option(
+        "--mode",
+        type=click.Choice(["plan", "ask", "auto", "full"]),
+        help="What needs approval.",
+    ),
+    click.option(
+        "-c",
+        "--continue",
+        "latest",
+        is_flag=True,
+        help="Go on with this workspace's latest conversation.",
+    ),
+    click.option(
+        "--resume",
+        is_flag=False,
+        flag_value="",
+        metavar="[ID]",
+        help="Go on with a chosen conversation.",
+    ),
+    click.option(
+        "--max-steps",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Model requests in one turn (200).",
+    ),
+    click.option(
+        "--max-cost",
+        type=click.FloatRange(0, min_open=True),
+        metavar="DOLLARS",
+        help="What one turn may cost before it sums up.",
+    ),
+    click.option(
+        "--scripts",
+        type=click.Choice(["tag", "tool"]),
+        help="How the model is told to send scripts.",
+    ),
+    _THEME,
+)
+_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+_COMMANDS_HELP = """\b
+Commands:
+  run PROMPT  Work without the screen, and print the final reply.
+  demo        Take a tour, with a scripted model and no key.
+  list        List this workspace's conversations.
+  stop ID     End a conversation that is running.
+  export ID   Print a conversation as Markdown.
+  login       Sign in to chatgpt, openrouter or an MCP server. `logout NAME` signs out.
+  acp         Serve an editor, with the Agent Client Protocol.
+  doctor      Show the model, config, sandbox and tokenizer in use."""
+
+
+def _with(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """One decorator that adds all of `options`, in this order."""
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+@click.command(context_settings=_SETTINGS, epilog=_COMMANDS_HELP)
+@click.argument("prompt", nargs=-1)
+@_with(*_AGENT)
+@click.option("--background", is_flag=True, help="Start with no screen, and print the id.")
+# A host adds this when it switches: its flags are for a new host, and not for one that runs.
+@click.option("--inherited", is_flag=True, hidden=True)
+@click.version_option(__version__, "--version", message="tui-agent %(version)s")
+def app(prompt: tuple[str, ...], background: bool, **flags: Any) -> int:
+    """A coding agent in your terminal.
+
+    It opens in the current folder, and starts on PROMPT if given.
+    """
+    from tui_agent.cli.screen import open_screen, start_in_background
+
+    if background:
+        return start_in_background(flags, " ".join(prompt))
+    return open_screen(flags, " ".join(prompt))
+
+
+@click.command(context_settings=_SETTINGS)
+@click.argument("prompt", nargs=-1, required=True)
+@_with(*_AGENT)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON event a line.")
+@click.option("--keep-sessions", is_flag=True, help="Leave live sessions running afterwards.")
+def run(prompt: tuple[str, ...], as_json: bool, keep_sessions: bool, **flags: Any) -> int:
+    """Works on PROMPT without the screen; - reads it from stdin.
+
+    What would need approval is denied.
+    """
+    if keep_sessions:
+        from tui_agent.cli.screen import run_keeping_sessions
+
+        return run_keeping_sessions(flags, " ".join(prompt), as_json)
+
+    from tui_agent.cli.headless import run_headless
+    from tui_agent.cli.places import Place
+
+    place = Place(flags)
+    try:
+        return run_headless(place.options, " ".join(prompt), as_json)
+    finally:
+        if words := place.leave():
+            print(visible(words), file=sys.stderr)
+
+
+@click.command(context_settings=_SETTINGS)
+@_THEME
+def demo(**flags: Any) -> int:
+    """A tour in a temporary workspace.
+
+    The model is scripted; the terminals, scripts and edits are real.
+    """
+    from tui_agent.cli.screen import open_tour
+
+    return open_tour(flags)
+
+
+@click.command("list", context_settings=_SETTINGS)
+@_WORKSPACE
+@click.option("--all", "everywhere", is_flag=True, help="Cover every workspace.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+def list_conversations(everywhere: bool, as_json: bool, **flags: Any) -> int:
+    """Lists this workspace's conversations: those that are running, then the newest first."""
+    from tui_agent.cli.history import print_list
+
+    return print_list(workspace_of(flags), everywhere, as_json)
+
+
+@click.command(context_settings=_SETTINGS)
+@click.argument("conversation", metavar="ID")
+@_WORKSPACE
+def stop(conversation: str, **_: Any) -> int:
+    """Ends a running conversation's turn and processes."""
+    from tui_agent.cli.screen import stop_conversation
+
+    return stop_conversation(conversation)
+
+
+@click.command(context_settings=_SETTINGS)
+@click.argument("conversation", metavar="ID")
+@_WORKSPACE
+def export(conversation: str, **_: Any) -> int:
+    """Prints a conversation as Markdown."""
+    from tui_agent.cli.history import print_export
+
+    return print_export(conversation)
+
+
+@click.command(context_settings=_SETTINGS)
+@_with(*_MODEL)
+@click.option("--live", is_flag=True, help="Also try the model, with a few real requests.")
+def doctor(**flags: Any) -> int:
+    """Shows the model, config, sandbox and tokenizer in use, and how to mend what is missing."""
+    from tui_agent.cli.doctor import examine
+
+    return examine(flags)
+
+
+@click.command(context_settings=_SETTINGS)
+@click.argument("name", required=False)
+@click.option("--new-account", is_flag=True, help="Use another ChatGPT account than before.")
+@_WORKSPACE
+def login(name: str | None, new_account: bool, **flags: Any) -> int:
+    """Signs in to NAME, such as chatgpt or openrouter, through the browser."""
+    from tui_agent.cli.login import log_in
+
+    return log_in(name, workspace_of(flags), new_account)
+
+
+@click.command(context_settings=_SETTINGS)
+@click.argument("name", required=False)
+@_WORKSPACE
+def logout(name: str | None, **flags: Any) -> int:
+    """Signs out of NAME, and deletes what was stored for it."""
+    from tui_agent.cli.login import log_out
+
+    return log_out(name, workspace_of(flags))
+
+
+@click.command(context_settings=_SETTINGS)
+@_with(*_AGENT)
+def acp(**flags: Any) -> int:
+    """Serves an editor, with the Agent Client Protocol on stdin and stdout."""
+    from tui_agent.cli.acp import serve_editor
+    from tui_agent.cli.options import launch_options
+
+    return serve_editor(launch_options(flags))
+
+
+SUBCOMMANDS = (run, demo, list_conversations, stop, export, doctor, login, logout, acp)
