@@ -219,8 +219,11 @@ class Session:
     def _look_at_program(self) -> None:
         """Updates the state, ever more rarely, so that an idle session costs next to nothing."""
         quiet = time.monotonic() - self._active
+        if quiet < _QUICKEST_LOOK:
+            self._look_in(_QUICKEST_LOOK - quiet)
+            return
         self._look_in(min(max(quiet / 4, _QUICKEST_LOOK), _SLOWEST_LOOK))
-        if quiet >= _QUICKEST_LOOK and not self.screen.starting:
+        if not self.screen.starting:
             self.output.flush()
             state = quiet_state(self._pty, quiet, self._last_output, self.screen.is_full_screen)
             # It may have printed, and then begun to wait, since the loop last read the terminal.
