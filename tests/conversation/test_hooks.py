@@ -195,7 +195,9 @@ async def test_a_hook_can_end_the_turn(workspace, own_hooks):
     ("settings", "cause"),
     [
         (hook("echo oops >&2; exit 1"), "failed (exit code 1). oops"),
-        (hook("no-such-program", args=[]), "Cannot start no-such-program"),
+        (hook("no-such-program", args=[]), "Cannot start no-such-program: No such file"),
+        (hook("setsid sh -c 'echo oops >&2; exit 4'"), "failed (exit code 4). oops"),
+        (hook("kill -9 $$"), "failed (exit code 137)"),
         (hook("echo '{\"decision\": 1}'"), "its JSON cannot be used"),
         (hook("yes | head -c 5000000; exit 3"), "failed (exit code 3)"),
         (hook("sleep 600 & yes", timeout=0.3), "it was ended after 0.3 seconds"),

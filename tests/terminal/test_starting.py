@@ -48,6 +48,7 @@ async def test_it_inherits_no_other_descriptor(manager):
 
 
 async def test_of_the_signals_that_python_ignores_it_ignores_only_a_hang_up(manager):
+    # Others may be ignored by the test runner's parent, and glibc's posix_spawn adds its own two.
     status = await output_of(manager, "exec grep SigIgn /proc/self/status", shell="sh")
     mask = int(status.split()[1], 16)
     assert [number for number in INHERITED_IGNORES if mask >> (number - 1) & 1] == [signal.SIGHUP]

@@ -1,5 +1,7 @@
 """What macOS gets. The helpers run with an empty /proc, and this process pretends to have none."""
 
+import asyncio
+import os
 import subprocess
 import sys
 
@@ -79,4 +81,16 @@ async def test_a_guarded_server_ends_when_the_app_dies(workspace):
     with subprocess.Popen(command, stdin=pipe, stdout=pipe) as running:
         assert running.stdout.readline() == b"up\n" and processes_in(workspace)
         running.stdin.write(b"\n")
+    await until(lambda: not processes_in(workspace))
+
+
+async def test_a_captured_program_that_is_cancelled_as_it_starts_is_killed(manager, workspace):
+    keeper = manager._keeper
+    for _ in range(20):
+        starting = keeper.spawn_captured(["sleep", "600"], str(workspace), os.environ)
+        task = asyncio.create_task(starting)
+        await asyncio.sleep(0)  # the request goes out, and the kill will follow it at once
+        task.cancel()
+        await asyncio.wait([task])
+    await until(lambda: not keeper.start()._running)
     await until(lambda: not processes_in(workspace))

@@ -5,6 +5,7 @@ import signal
 import socket
 from collections.abc import Callable
 
+from tui_agent.terminal.process_tree import exit_code
 from tui_agent.terminal.spawned_pty import INHERITED_IGNORES
 
 _CANNOT_START = 127  # as a shell reports it
@@ -35,31 +36,45 @@ def spawn_piped(argv: list[str], env: dict[str, str], confine: Confine) -> tuple
 def spawn_captured(
     argv: list[str], cwd: str, env: dict[str, str], confine: Confine
 ) -> tuple[int, list[int]]:
-    """Gives the pid of a program in a new session, and pipes for its input, output and errors.
+    """Gives the pid of a new session's leader, and pipes for a program's input, output and errors.
 
     The input is no socket, since `< /dev/stdin` could not open one.
     """
 
     def prepare() -> None:
         os.setsid()
+        os.closerange(3, 1 << 16)
         if confine:
             confine()
         os.chdir(cwd)
+        _go_on_in_a_child()
 
     its_input, our_input = os.pipe()
     our_output, its_output = os.pipe()
     our_errors, its_errors = os.pipe()
+    our_end, its_end = os.pipe()  # the child closes it once it has its session
     ours = [our_input, our_output, our_errors]
-    its = (its_input, its_output, its_errors)
-    try:
-        return _fork(argv, env, its, prepare), ours
-    except OSError:
-        for descriptor in ours:
-            os.close(descriptor)
-        raise
-    finally:
-        for descriptor in its:
-            os.close(descriptor)
+    with open(our_end, "rb") as waiting:
+        try:
+            pid = _fork(argv, env, (its_input, its_output, its_errors), prepare)
+        except OSError:
+            _close(*ours)
+            raise
+        finally:
+            _close(its_input, its_output, its_errors, its_end)
+        waiting.read()  # without /proc, it can be killed only once its group exists
+    return pid, ours
+
+
+def _go_on_in_a_child() -> None:
+    """Forks, and returns in the child. The parent waits, and passes on its exit code.
+
+    A program that led the session could not make one of its own, and `setsid` would lose its code.
+    """
+    if pid := os.fork():
+        _close(0, 1, 2)
+        _, status = os.waitpid(pid, 0)
+        os._exit(exit_code(status))
 
 
 def _fork(
@@ -75,8 +90,16 @@ def _fork(
         for new, old in enumerate(streams):
             os.dup2(old, new)
         prepare()
-        os.execvpe(argv[0], argv, env)
+        try:
+            os.execvpe(argv[0], argv, env)
+        except OSError as error:  # it names only the last place in PATH
+            raise OSError(error.strerror) from error
     except (OSError, ValueError) as error:
         os.write(2, f"Cannot start {argv[0]}: {error}\n".encode(errors="replace"))
     finally:
         os._exit(_CANNOT_START)
+
+
+def _close(*descriptors: int) -> None:
+    for descriptor in descriptors:
+        os.close(descriptor)

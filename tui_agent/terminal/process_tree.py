@@ -130,13 +130,18 @@ def kill_descendants() -> None:
 
 
 def reap() -> list[tuple[int, int]]:
-    """Gives the children that have ended, each with its exit code as a shell would give it."""
+    """Gives the children that have ended, each with its exit code."""
     ended = []
     with contextlib.suppress(ChildProcessError):
         while True:
             pid, status = os.waitpid(-1, os.WNOHANG)
             if not pid:
                 break
-            code = os.waitstatus_to_exitcode(status)
-            ended.append((pid, code if code >= 0 else 128 - code))
+            ended.append((pid, exit_code(status)))
     return ended
+
+
+def exit_code(status: int) -> int:
+    """Gives the exit code of a wait status, as a shell would give it."""
+    code = os.waitstatus_to_exitcode(status)
+    return code if code >= 0 else 128 - code

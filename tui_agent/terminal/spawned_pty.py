@@ -80,7 +80,12 @@ class Spawner:
 def _open_terminal() -> tuple[int, int, str]:
     """Gives a new terminal's master, its slave and the slave's path."""
     master, slave = os.openpty()
-    return master, slave, os.ttyname(slave)
+    try:
+        return master, slave, os.ttyname(slave)
+    except OSError:
+        os.close(master)
+        os.close(slave)
+        raise
 
 
 def find_program(name: str, cwd: str, env: dict[str, str]) -> str:
