@@ -1,5 +1,6 @@
 """Undo, redo, rewind and fork, through the engine."""
 
+import shutil
 import threading
 
 import pytest
@@ -405,3 +406,22 @@ async def test_the_model_is_told_of_a_revert_after_a_restart(three_turns):
     await engine.switch(conversation)
     await three_turns.say()
     assert "The user reverted your changes to b." in three_turns.sent()
+
+
+@pytest.mark.parametrize("cmd", ["echo 2 > a", "echo 2 > a; mkdir folder"])
+async def test_deleted_checkpoints_are_named_and_new_turns_are_covered(workspace, cmd):
+    write(workspace, {"a": "1\n"})
+    async with driving(workspace, runs(cmd), "done") as driver:
+        await driver.say("old")
+    shutil.rmtree(checkpoints.Checkpoints(workspace).store.folder)
+    expected = tree_of(workspace)
+    replies = [runs("echo 3 > a"), "done"]
+    async with driving(workspace, *replies, resume=driver.agent.journal.id) as resumed:
+        await resumed.say("new")
+        await undo(resumed)
+        for attempt in (resumed.engine.plan_undo(), resumed.engine.review("conversation")):
+            with pytest.raises(AgentError, match="checkpoint of that turn was deleted"):
+                await attempt
+        assert [point.text for point in await resumed.engine.rewind_points()] == ["old"]
+        assert (await undo(resumed, files=False)).request == "old"
+    assert tree_of(workspace) == expected

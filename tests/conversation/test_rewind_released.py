@@ -1,7 +1,13 @@
 """Turns that the first release stored can be reviewed and rewound."""
 
+import shutil
+
+import pytest
+
 from tests.released.test_stored import CONVERSATION, _released_home  # noqa: F401
 from tests.support.agents import driving
+from tui_agent.errors import AgentError
+from tui_agent.workspace.checkpoints import Checkpoints
 
 
 async def test_a_stored_turn_is_listed_with_its_changes_and_can_be_reviewed(workspace):
@@ -19,3 +25,12 @@ async def test_every_stored_turn_can_be_rewound_at_once(workspace):
         assert (plan.conflicts, await driver.engine.apply_undo(plan)) == ([], {})
     assert (workspace / "notes.txt").read_text() == "first\n"
     assert not (workspace / "count.txt").exists()
+
+
+async def test_stored_turns_are_still_listed_once_their_checkpoints_are_deleted(workspace):
+    shutil.rmtree(Checkpoints(workspace).store.folder)
+    async with driving(workspace, resume=CONVERSATION) as driver:
+        latest, *_ = await driver.engine.rewind_points()
+        with pytest.raises(AgentError, match="checkpoint of that turn was deleted"):
+            await driver.engine.plan_undo()
+    assert latest.changes.paths == ()

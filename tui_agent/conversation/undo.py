@@ -5,6 +5,7 @@ that the user can be asked. `carry_out` then does it, unless something has chang
 """
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Collection, Sequence
 from typing import Literal, TypeVar
 
@@ -220,7 +221,9 @@ class UndoManager:
         if pair := spans.own_pair(turn):
             before, after = pair
             if after and not after.author:  # the first release noted no summary
-                return self._recorder.summarise(before.checkpoint, after.checkpoint)
+                # A turn is listed even if its checkpoints can no longer be read.
+                with contextlib.suppress(ToolError):
+                    return self._recorder.summarise(before.checkpoint, after.checkpoint)
         return spans.turn_summary(turn)
 
     def _plan_rollback(self, pairs: Sequence[spans.SnapshotPair]) -> Rollback:

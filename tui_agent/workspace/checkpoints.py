@@ -54,6 +54,16 @@ class _CancelledError(ToolError):
     pass
 
 
+class _LostCheckpointError(ToolError):
+    """The store no longer holds a checkpoint, as when the user has deleted it to free space."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The checkpoint of that turn was deleted or damaged, so its files cannot be compared "
+            "or restored. /diff branch still works, and /rewind can take back the messages alone."
+        )
+
+
 class Difference(NamedTuple):
     old: State
     new: State
@@ -109,7 +119,7 @@ class Checkpoints:
         if manifest is None:
             data = self.store.read_blobs([oid]).get(oid)
             if data is None:
-                raise ToolError(f"the object {oid} is missing from {self.store.folder}")
+                raise _LostCheckpointError
             manifest = load(data, Manifest)
             self._remember(oid, manifest)
         return manifest
@@ -120,7 +130,13 @@ class Checkpoints:
             return {}
         before = self.manifest(old)
         after = self.manifest(new)
-        entries = dict(self.store.differences(old.tree, new.tree))
+        try:
+            entries = dict(self.store.differences(old.tree, new.tree))
+        except ToolError as error:
+            trees = {old.tree, new.tree}
+            if trees.difference(self.store.sizes(trees)):
+                raise _LostCheckpointError from error
+            raise
         if before.folders is None or after.folders is None:  # one is from the first release
             before = replace(before, folders=None)
             after = replace(after, folders=None)
