@@ -1,3 +1,4 @@
+import math
 import threading
 
 from tests.support.helpers import PATIENCE, commit_all, runs, until, write
@@ -151,7 +152,7 @@ async def test_a_users_command_a_message_and_esc_lose_nothing(workspace):
 
 
 async def test_ctrl_c_clears_then_interrupts_then_quits_and_ctrl_d_asks(workspace, monkeypatch):
-    monkeypatch.setattr(screen, "_SECOND_PRESS_SECONDS", 600)
+    monkeypatch.setattr(screen, "_SECOND_PRESS_SECONDS", math.inf)
     async with using(
         workspace, runs("cat"), runs("echo up; sleep 600", yield_time_ms=60_000)
     ) as user:

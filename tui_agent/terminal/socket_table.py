@@ -6,6 +6,7 @@ the kernel's count of sockets, which takes microseconds.
 """
 
 import contextlib
+import math
 import os
 import socket
 import struct
@@ -51,7 +52,7 @@ class ListenerWatch:
         self._first_seen: dict[int, float] = {}  # by inode, of those that are too young to report
         self._commands: dict[int, int | None] = {}  # by inode, of the others
         self._counts: list[str] = []
-        self._scanned = 0.0
+        self._scanned = -math.inf
 
     def poll(self) -> bool:
         """Looks again if anything may have changed. True if `listeners` has."""

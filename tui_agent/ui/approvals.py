@@ -6,6 +6,7 @@ moment: if another follows, the user was typing, and both go to the composer.
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 
@@ -56,7 +57,7 @@ class ApprovalPanel(Vertical):
         self.view = Scroller(appearance)
         self.view.follows = False
         self.current: Approval | None = None
-        self.last_key = 0.0
+        self.last_key = -math.inf
         self._key_hints = DrawnRows(appearance, self._choice_lines)
         self._engine = engine
         self._terminal = terminal
@@ -116,7 +117,7 @@ class ApprovalPanel(Vertical):
 
     def _answer_by_key(self) -> None:
         key = self.give_back_key()
-        self.last_key = 0
+        self.last_key = -math.inf
         approval = self.current
         if not key or approval is None:
             return

@@ -4,6 +4,7 @@ This is for visibility and is no security boundary: it misses what a subprocess 
 """
 
 import contextlib
+import math
 import os
 import shlex
 import sys
@@ -39,7 +40,7 @@ class Audit:
         self._new_folders: set[str] = set()
         self._reads = 0
         self._sent_bytes = 0
-        self._counted_at = 0.0
+        self._counted_at = -math.inf
         sys.addaudithook(self._hook)
 
     def start(self) -> None:

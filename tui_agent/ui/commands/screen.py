@@ -1,6 +1,7 @@
 """Commands on the screen itself: help, layout, searching, copying and leaving."""
 
 import itertools
+import math
 import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -27,7 +28,7 @@ class _Found(NamedTuple):
 
 
 class ScreenCommands(Commands):
-    _cancelled_at = 0.0
+    _cancelled_at = -math.inf
 
     async def do_help(self, _: str) -> None:
         reader = Reader(self.appearance, "Help", [Drawn(self._help_lines)], keys=["f1", "q"])
