@@ -10,6 +10,7 @@ import signal
 import sys
 
 from tui_agent.terminal import process_tree
+from tui_agent.terminal.finding import why_not_started
 
 _LOOK_SECONDS = 0.5
 
@@ -59,5 +60,6 @@ def main() -> None:
     try:
         guard.run(sys.argv[1:])
     except OSError as error:
-        print(f"Cannot start {sys.argv[1]}: {error.strerror}.", file=sys.stderr, flush=True)
+        cause = why_not_started(sys.argv[1], os.environ, error)
+        print(f"Cannot start {sys.argv[1]}: {cause}.", file=sys.stderr, flush=True)
     guard.end()

@@ -23,9 +23,10 @@ from collections.abc import Callable, Sequence
 
 from tui_agent.terminal import process_tree, socket_table
 from tui_agent.terminal.command_table import CommandTable
+from tui_agent.terminal.finding import find_program
 from tui_agent.terminal.piped import spawn_captured, spawn_piped
 from tui_agent.terminal.preforked_pty import Preforker
-from tui_agent.terminal.spawned_pty import Spawner, can_spawn, find_program
+from tui_agent.terminal.spawned_pty import Spawner, can_spawn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

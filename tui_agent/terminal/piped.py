@@ -5,6 +5,7 @@ import signal
 import socket
 from collections.abc import Callable
 
+from tui_agent.terminal.finding import why_not_started
 from tui_agent.terminal.process_tree import exit_code
 from tui_agent.terminal.spawned_pty import INHERITED_IGNORES
 
@@ -92,8 +93,8 @@ def _fork(
         prepare()
         try:
             os.execvpe(argv[0], argv, env)
-        except OSError as error:  # it names only the last place in PATH
-            raise OSError(error.strerror) from error
+        except OSError as error:
+            raise OSError(why_not_started(argv[0], env, error)) from error
     except (OSError, ValueError) as error:
         os.write(2, f"Cannot start {argv[0]}: {error}\n".encode(errors="replace"))
     finally:

@@ -9,7 +9,6 @@ import os
 import signal
 import sys
 import termios
-from shutil import which
 
 from tui_agent.terminal import process_tree
 
@@ -86,18 +85,3 @@ def _open_terminal() -> tuple[int, int, str]:
         os.close(master)
         os.close(slave)
         raise
-
-
-def find_program(name: str, cwd: str, env: dict[str, str]) -> str:
-    """Gives the path of a program, as a shell in `cwd` would find it.
-
-    It raises for a missing folder or program, which a forked child could only report as output.
-    """
-    os.stat(os.path.join(cwd, "."))
-    if os.sep in name:
-        name = os.path.join(cwd, name)
-    folders = env.get("PATH", os.defpath).split(os.pathsep)
-    program = which(name, path=os.pathsep.join(os.path.join(cwd, folder) for folder in folders))
-    if program is None:
-        raise FileNotFoundError("there is no such program")
-    return program
