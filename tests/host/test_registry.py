@@ -5,7 +5,7 @@ import fcntl
 import json
 import os
 
-from tui_agent.base.folders import RunFolder
+from tui_agent.base.locks import RunFolder
 from tui_agent.host import registry
 from tui_agent.host.registry import HostRecord, Registration
 

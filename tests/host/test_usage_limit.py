@@ -8,7 +8,7 @@ import pytest
 from tests.support.background import app, cli, flags, host_with, listed, no_hosts
 from tests.support.helpers import wait_until
 from tests.support.server import Raw
-from tui_agent.base.text.visible import clock_time
+from tui_agent.base.text.words import clock_time
 
 pytestmark = pytest.mark.slow
 

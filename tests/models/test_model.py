@@ -13,7 +13,7 @@ from tests.support.providers.prompt_cache import PromptCache
 from tests.support.server import Raw, Say
 from tui_agent import AssistantMessage, Request, UserMessage
 from tui_agent.base.text import vocabulary
-from tui_agent.base.text.visible import clock_time
+from tui_agent.base.text.words import clock_time
 from tui_agent.loop.events import Notice
 from tui_agent.models import cache_watch, usage_limit
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.sandbox.rig import AUTO, OK, SECRET, escalated, program, results, titles, turn
 from tests.support.helpers import commit_all, does, git, write
-from tui_agent.base.folders import RunFolder
+from tui_agent.base.locks import RunFolder
 from tui_agent.permissions.inspection import Inspector
 from tui_agent.permissions.policy import Command
 from tui_agent.permissions.shell.parsing import parts

@@ -7,7 +7,7 @@ import pytest
 
 from tests.sandbox.rig import OK, SECRET, escalated, meanwhile, python, results, turn
 from tests.support.helpers import commit_all, does, git, need_sandbox, runs, write
-from tui_agent.base.folders import RunFolder
+from tui_agent.base.locks import RunFolder
 from tui_agent.sandbox.bubblewrap import Bubblewrap
 from tui_agent.sandbox.layout import Layout
 from tui_agent.sandbox.path_policy import PathPolicy

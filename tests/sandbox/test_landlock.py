@@ -12,7 +12,7 @@ from tests.sandbox.rig import OK, SECRET, python, results
 from tests.support.agents import driving
 from tests.support.helpers import does, need_sandbox, write
 from tests.support.screens import using
-from tui_agent.base.folders import RunFolder
+from tui_agent.base.locks import RunFolder
 from tui_agent.sandbox import bubblewrap, landlock, sandbox
 from tui_agent.sandbox.layout import Layout
 from tui_agent.sandbox.path_policy import PathPolicy

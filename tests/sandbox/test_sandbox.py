@@ -13,7 +13,7 @@ import tui_agent
 from tests.sandbox.rig import OK, SECRET, escalated, meanwhile, python, results, titles, turn
 from tests.support.agents import driving
 from tests.support.helpers import does, need_sandbox, runs, write
-from tui_agent.base.folders import RunFolder
+from tui_agent.base.locks import RunFolder
 from tui_agent.permissions.approvals import Answer
 from tui_agent.sandbox import bubblewrap, sandbox
 from tui_agent.sandbox.layout import Layout

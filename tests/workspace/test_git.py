@@ -3,8 +3,7 @@
 import pytest
 
 from tui_agent.base.errors import ToolError
-from tui_agent.workspace import git as git_module
-from tui_agent.workspace.git import git
+from tui_agent.workspace.git import git, git_command, git_environment, run_git
 
 LINES = b"line\n" * 400_000
 
@@ -15,10 +14,10 @@ def test_more_than_a_pipe_holds_goes_in_and_comes_out(workspace):
 
 
 @pytest.mark.parametrize("command", ["yes", "yes >&2"])
-def test_a_git_that_prints_without_end_is_ended(workspace, monkeypatch, command):
-    monkeypatch.setattr(git_module, "LARGEST_OUTPUT", 1 << 20)
+def test_a_git_that_prints_without_end_is_ended(workspace, command):
+    flood = git_command("-c", f"alias.flood=!{command}", "flood")
     with pytest.raises(ToolError, match="printed over 1 MB"):
-        git(workspace, "-c", f"alias.flood=!{command}", "flood")
+        run_git(flood, workspace, git_environment(), most_bytes=1 << 20)
 
 
 def test_a_git_that_hangs_is_ended(workspace):

@@ -11,7 +11,8 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from tui_agent.base.folders import PACKAGE, RunFolder, code_copies_folder, private
+from tui_agent.base.folders import PACKAGE, code_copies_folder, private
+from tui_agent.base.locks import RunFolder
 
 _NAME = PACKAGE.name
 _DELAY_SECONDS = 1  # the start has better things to do, and a short run needs no copy

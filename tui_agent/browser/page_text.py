@@ -5,7 +5,8 @@ from collections import Counter
 
 from tui_agent.base.text.app_tags import wrapped
 from tui_agent.base.text.cut import prefix
-from tui_agent.base.text.visible import one_line, plural, visible
+from tui_agent.base.text.visible import one_line, visible
+from tui_agent.base.text.words import plural
 from tui_agent.browser.protocol import Sight
 
 _REF = re.compile(r"\[ref=(\w+)\]")

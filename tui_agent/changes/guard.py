@@ -22,7 +22,7 @@ from tui_agent.changes.checkpoints.restore import restore
 from tui_agent.changes.git.state import Repository, from_workspace, git_in, root_of
 from tui_agent.changes.steps import Step
 from tui_agent.sandbox.path_policy import PathPolicy
-from tui_agent.sandbox.repository import Checkout, checkout_at
+from tui_agent.workspace.checkouts import Checkout, checkout_at
 from tui_agent.workspace.git import git, names
 
 _COMMITS_SEARCHED = 1000

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from tui_agent.base.errors import ToolError
-from tui_agent.base.folders import locked, state_folder, write_private
+from tui_agent.base.folders import state_folder, write_private
+from tui_agent.base.locks import locked
 from tui_agent.changes.checkpoints.checkpoints import inventory_file
 from tui_agent.changes.checkpoints.inventory import Inventory
 from tui_agent.changes.checkpoints.manifest import Checkpoint, load

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from tui_agent.base.text.visible import clock_time, one_line, plural
+from tui_agent.base.text.visible import one_line
+from tui_agent.base.text.words import clock_time, plural
 from tui_agent.cli.printer import write
 from tui_agent.engine import ConversationRow
 from tui_agent.history.async_store import AsyncStore

@@ -16,7 +16,8 @@ from tui_agent.agent.places import Place
 from tui_agent.base import collector, installation
 from tui_agent.base.errors import AgentError, ConfigError
 from tui_agent.base.folders import workspace_state
-from tui_agent.base.text.visible import one_line, plural, visible
+from tui_agent.base.text.visible import one_line, visible
+from tui_agent.base.text.words import plural
 from tui_agent.cli import headless, tour
 from tui_agent.engine import Engine, LaunchOptions, open_engine
 from tui_agent.gateways.scripted import ScriptedGateway

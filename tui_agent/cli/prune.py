@@ -10,7 +10,7 @@ import msgspec
 
 from tui_agent.base.errors import StoreError
 from tui_agent.base.folders import state_folder, workspace_key
-from tui_agent.base.text.visible import plural
+from tui_agent.base.text.words import plural
 from tui_agent.changes import space
 from tui_agent.changes.checkpoints.objects import ObjectStore
 from tui_agent.cli.printer import write

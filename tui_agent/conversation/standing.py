@@ -8,12 +8,13 @@ from pathlib import Path
 from tui_agent.base.errors import AgentError
 from tui_agent.base.folders import repository_root
 from tui_agent.base.text.app_tags import escape_tags
-from tui_agent.base.text.visible import encodable, first_of, one_line
+from tui_agent.base.text.visible import encodable, one_line
+from tui_agent.base.text.words import first_of
 from tui_agent.conversation.inbox import Inbox
 from tui_agent.conversation.undo.recorder import Recorder
 from tui_agent.history.entries import requests_in
 from tui_agent.history.journal import Journal
-from tui_agent.workspace.git import branch, git_directories
+from tui_agent.workspace.checkouts import branch, checkout_around
 from tui_agent.worktrees.working_tree import WorkingTree
 
 _MOST_NAMED = 20
@@ -53,9 +54,10 @@ class Standing:
 
 def git_place(workspace: Path) -> str:
     """Says whether this is a repository or a worktree, and on which branch."""
-    if repository_root(workspace) is None:
+    checkout = checkout_around(workspace)
+    if checkout is None:
         return "not a git repository"
-    kind = "worktree" if len(git_directories(workspace)) > 2 else "repository"
+    kind = "worktree" if checkout.is_linked else "repository"
     return escape_tags(encodable(f"a git {kind}, on {branch(workspace)}"))
 
 

@@ -3,7 +3,7 @@
 import asyncio
 
 from tui_agent.base.errors import ToolError
-from tui_agent.base.text.visible import plural
+from tui_agent.base.text.words import plural
 from tui_agent.conversation.agent import AgentLoop
 from tui_agent.conversation.handover_transcript import transcript
 from tui_agent.history.entries import is_request

@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from tui_agent.base.observable import Signal
-from tui_agent.base.text.visible import duration
+from tui_agent.base.text.words import duration
 
 
 class TimeLimit:

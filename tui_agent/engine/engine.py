@@ -53,7 +53,7 @@ from tui_agent.terminal.manager import SessionManager
 from tui_agent.terminal.session import Session
 from tui_agent.tools.events import PlanUpdated
 from tui_agent.tools.toolbox import CallWords
-from tui_agent.workspace.git import branch
+from tui_agent.workspace.checkouts import branch
 from tui_agent.workspace.search import list_files, list_tracked
 from tui_agent.worktrees.merge import MergeEnd
 

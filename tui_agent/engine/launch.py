@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct
 
 from tui_agent.base.errors import ConfigError
-from tui_agent.base.folders import RunFolder
+from tui_agent.base.locks import RunFolder
 from tui_agent.base.observable import Signal
 from tui_agent.base.text import vocabulary
 from tui_agent.browser.browser import Browser

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from tui_agent.base.errors import ToolError
 from tui_agent.base.folders import state_folder
-from tui_agent.base.text.visible import clock_time, plural
+from tui_agent.base.text.words import clock_time, plural
 from tui_agent.history.database import ConversationSummary, Store
 from tui_agent.history.entries import TurnSummary
 from tui_agent.models.cost import Cost

@@ -17,7 +17,8 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from tui_agent.base.errors import StoreError
-from tui_agent.base.folders import locked, private, try_lock
+from tui_agent.base.folders import private
+from tui_agent.base.locks import locked, try_lock
 
 APPLICATION_ID = 0x74756961
 

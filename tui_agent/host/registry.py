@@ -17,14 +17,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.base.folders import (
-    mark_in_use,
-    private,
-    remove_unless_in_use,
-    state_folder,
-    write_private,
-)
-from tui_agent.base.text.visible import clock_time, one_line, plural
+from tui_agent.base.folders import private, state_folder, write_private
+from tui_agent.base.locks import mark_in_use, remove_unless_in_use
+from tui_agent.base.text.visible import one_line
+from tui_agent.base.text.words import clock_time, plural
 
 WORKING = "working"
 NEEDS_YOU = "needs you"

@@ -19,10 +19,10 @@ from tui_agent.permissions.inspection import Inspection, Inspector, needs_inspec
 from tui_agent.permissions.policy import Command
 from tui_agent.sandbox.guarantees import WRITING_GIT, Confinement
 from tui_agent.sandbox.path_policy import PathPolicy
-from tui_agent.sandbox.repository import Checkout
 from tui_agent.terminal.keeper.keeper import Keeper
 from tui_agent.terminal.manager import Launch, SessionManager, shell_argv
 from tui_agent.terminal.session import Origin, Session
+from tui_agent.workspace.checkouts import Checkout
 
 
 class Watcher(Protocol):

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tui_agent.base.text.visible import plural
+from tui_agent.base.text.words import plural
 from tui_agent.loop.messages import Usage
 
 # How a model's requests are paid for. "local" is a server on this machine.

@@ -8,7 +8,7 @@ from contextlib import aclosing
 
 from tui_agent.base.errors import GatewayError
 from tui_agent.base.observable import Signal
-from tui_agent.base.text.visible import clock_time
+from tui_agent.base.text.words import clock_time
 from tui_agent.gateways.failures import ServerError
 from tui_agent.loop.events import Retry
 from tui_agent.loop.protocols import Gateway, ReplyStream, Request

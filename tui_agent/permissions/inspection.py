@@ -29,7 +29,7 @@ from tui_agent.permissions.shell import commands
 from tui_agent.permissions.shell.reach import reach_of
 from tui_agent.permissions.shell.steps import Step, steps
 from tui_agent.sandbox.path_policy import PathPolicy
-from tui_agent.sandbox.repository import Checkout, repository_at
+from tui_agent.workspace.checkouts import Checkout, repository_at
 
 _START_UP_FILES = ("BASH_ENV", "ENV")
 # Git starts another git in each submodule, which obeys that submodule's config. This stands in for

@@ -7,7 +7,8 @@ from pathlib import Path
 import msgspec
 
 from tui_agent.base.errors import ConfigError
-from tui_agent.base.folders import locked, private, workspace_key, workspace_state, write_private
+from tui_agent.base.folders import private, workspace_key, workspace_state, write_private
+from tui_agent.base.locks import locked
 from tui_agent.permissions.policy import Allowance
 
 

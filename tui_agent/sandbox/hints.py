@@ -123,7 +123,7 @@ def _closed_folder_hint(path: Path, text: str, layout: Layout) -> str | None:
     if within(target, paths.writable):
         return None
     checkout = paths.repository.survey().at(paths.workspace)
-    if checkout and checkout.git_dir != checkout.common_dir and checkout.common_dir.name == ".git":
+    if checkout and checkout.is_linked and checkout.common_dir.name == ".git":
         main = checkout.common_dir.parent
         is_shared = within(target, [checkout.common_dir]) and target.name != "index.lock"
         is_ours = is_shared or within(target, [checkout.git_dir])

@@ -10,7 +10,7 @@ from typing import Any, Self
 from msgspec import Struct, field
 
 from tui_agent.base.errors import DeniedError, ToolError
-from tui_agent.base.folders import RunFolder
+from tui_agent.base.locks import RunFolder
 from tui_agent.base.observable import Signal
 from tui_agent.base.text.visible import encodable
 from tui_agent.loop.events import Event, MessageAdded, Retry, ScriptDelta

@@ -13,7 +13,7 @@ from dotenv.parser import parse_stream
 
 from tui_agent.base.errors import ToolError
 from tui_agent.base.file_finder import FileFinder
-from tui_agent.base.folders import config_folder, repository_root
+from tui_agent.base.folders import config_folder, project_root, repository_root
 from tui_agent.sandbox.credentials import CREDENTIAL_FILES, REGISTRY_FILES
 from tui_agent.secrets.masker import Masker
 from tui_agent.secrets.shapes import passwords_in_urls
@@ -175,7 +175,7 @@ def _is_dotenv(path: str) -> bool:
 
 def _dotenvs_above(workspace: Path) -> Iterator[Path]:
     """Yields those of the folders between the workspace and its repository's root."""
-    root = repository_root(workspace) or workspace
+    root = project_root(workspace)
     for folder in workspace.parents:
         if folder.is_relative_to(root):
             with contextlib.suppress(OSError):

@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tui_agent.base.errors import ConfigError
-from tui_agent.base.folders import claude_folder, codex_folder, repository_root
+from tui_agent.base.folders import claude_folder, codex_folder, project_root
 from tui_agent.settings.instructions import Instruction, InstructionCollector, PathRule
 from tui_agent.settings.markdown_files import MarkdownReader, markdown_under
 from tui_agent.settings.skills import Skill, read_command, read_skill
@@ -68,7 +68,7 @@ class Guidance(Findings):
 
 def read_guidance(workspace: Path, is_secret: Callable[[Path], bool]) -> Guidance:
     """Reads the user's files, then the project's from its root down. The nearest name wins."""
-    root = repository_root(workspace) or workspace
+    root = project_root(workspace)
     guidance = Guidance(root=root)
     users_reader = MarkdownReader(guidance)
     project_reader = MarkdownReader(guidance, root, is_secret)

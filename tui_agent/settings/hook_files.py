@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from tui_agent.base.errors import ConfigError
-from tui_agent.base.folders import claude_folder, config_folder, repository_root
+from tui_agent.base.folders import claude_folder, config_folder, project_root
 from tui_agent.settings.patterns import Pattern, parse_pattern
 from tui_agent.settings.user_files import Findings, parse_json_object, read_text
 
@@ -160,7 +160,7 @@ def _project_folder(workspace: Path) -> Path:
     """The workspace if it has settings of its own, or else the repository's root."""
     if any(os.path.exists(workspace / name) for name in _PROJECT_FILES):
         return workspace
-    return repository_root(workspace) or workspace
+    return project_root(workspace)
 
 
 def _claudes_guards(own_path: Path, findings: Findings, project: Path) -> list[Hook]:

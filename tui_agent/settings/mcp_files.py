@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tui_agent.base.errors import ConfigError
-from tui_agent.base.folders import config_folder, repository_root
+from tui_agent.base.folders import config_folder, project_root
 from tui_agent.settings.config import McpConfig, config_path
 from tui_agent.settings.user_files import Findings, parse_json_object, read_text
 
@@ -101,7 +101,7 @@ def read_servers(
     """Gives the servers by their names in scripts. The user's own win over the project's."""
     project_file = workspace / ".mcp.json"
     if not os.path.isfile(project_file):
-        project_file = (repository_root(workspace) or workspace) / ".mcp.json"
+        project_file = (project_root(workspace)) / ".mcp.json"
     entries = _read_file(project_file, project_file.parent, findings, from_project=True)
     entries += _read_file(config_folder() / "mcp.json", workspace, findings, from_project=False)
     for name, server in configured.items():

@@ -18,7 +18,12 @@ import msgspec
 from msgspec import Struct
 
 from tui_agent.base.errors import ConfigError
-from tui_agent.base.folders import claude_folder, codex_folder, config_folder, repository_root
+from tui_agent.base.folders import (
+    claude_folder,
+    codex_folder,
+    config_folder,
+    project_root,
+)
 from tui_agent.settings.config import PermissionsConfig, config_path
 from tui_agent.settings.patterns import CommandPattern, Pattern, parse_pattern
 from tui_agent.settings.user_files import Findings, parse_json_object, read_text
@@ -60,7 +65,7 @@ def read_rules(
     for rule in rules:
         if rule.pattern.tool not in _TOOLS and not re.search("[_*]", rule.pattern.tool):
             findings.problems.append(f"The rule {rule} names no tool. Tools: {', '.join(_TOOLS)}.")
-    root = repository_root(workspace) or workspace
+    root = project_root(workspace)
     for path, anchor in _claude_files(workspace, root).items():
         rules += _claude_rules(path, workspace, anchor)
     for folder in dict.fromkeys((codex_folder(), root / ".codex", workspace / ".codex")):

@@ -10,7 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from tui_agent.base.errors import ConfigError
-from tui_agent.base.folders import claude_folder, repository_root, workspace_state, write_private
+from tui_agent.base.folders import (
+    claude_folder,
+    project_root,
+    workspace_state,
+    write_private,
+)
 from tui_agent.base.text.visible import one_line
 from tui_agent.settings.user_files import Findings, parse_json_object, read_text
 
@@ -32,7 +37,7 @@ _MANAGED_FOLDERS = (Path("/etc/claude-code"), Path("/Library/Application Support
 
 
 def note_unread_files(workspace: Path, findings: Findings) -> None:
-    root = repository_root(workspace) or workspace
+    root = project_root(workspace)
     for folder in (*_MANAGED_FOLDERS, *root.parents):
         for path in (folder / "CLAUDE.md", folder / "CLAUDE.local.md", folder / "AGENTS.md"):
             if os.path.isfile(path):

@@ -12,7 +12,7 @@ from typing import Self
 from msgspec import Struct
 
 from tui_agent.base.errors import ToolError
-from tui_agent.base.folders import RunFolder
+from tui_agent.base.locks import RunFolder
 from tui_agent.base.observable import Signal
 from tui_agent.base.text import tokens
 from tui_agent.base.text.visible import one_line

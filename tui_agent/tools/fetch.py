@@ -11,7 +11,7 @@ from msgspec import Struct
 from tui_agent.base.errors import HttpError, ToolError
 from tui_agent.base.http import client as http_policy
 from tui_agent.base.http.proxies import NO_PROXY_EXTENSION
-from tui_agent.base.text.visible import plural
+from tui_agent.base.text.words import plural
 from tui_agent.network.access import Requester, Route
 from tui_agent.network.hosts import Destination
 from tui_agent.network.network import Network

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from tui_agent.base.errors import GatewayError, ToolError
 from tui_agent.base.text.app_tags import wrapped
-from tui_agent.base.text.visible import one_line, plural
+from tui_agent.base.text.visible import one_line
+from tui_agent.base.text.words import plural
 from tui_agent.gateways.search import Found
 from tui_agent.models.model import Model
 from tui_agent.permissions import policy

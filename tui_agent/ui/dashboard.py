@@ -6,7 +6,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 
 from tui_agent.base.errors import AgentError
-from tui_agent.base.text.visible import one_line, plural
+from tui_agent.base.text.visible import one_line
+from tui_agent.base.text.words import plural
 from tui_agent.engine import ConversationRow
 from tui_agent.ui.dialogs import Item, Picker
 from tui_agent.ui.panes.pane import DrawnRows

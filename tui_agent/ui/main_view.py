@@ -11,7 +11,8 @@ from textual.timer import Timer
 from textual.widgets import Static
 
 from tui_agent.base.errors import AgentError
-from tui_agent.base.text.visible import encodable, plural
+from tui_agent.base.text.visible import encodable
+from tui_agent.base.text.words import plural
 from tui_agent.engine import (
     ApprovalsChanged,
     ConversationLoaded,

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from textual.reactive import var
 
-from tui_agent.base.text.visible import clock_time, duration, one_line
+from tui_agent.base.text.visible import one_line
+from tui_agent.base.text.words import clock_time, duration
 from tui_agent.engine import Activity, PlanStep, Status
 from tui_agent.terminal.session import Session
 from tui_agent.ui.actions import how_to

@@ -1,1 +1,1 @@
-"""Files: reading, editing, patching, searching, outlines and checkpoints."""
+"""The project's files: reading, editing, patching and searching them, and the app's own git."""

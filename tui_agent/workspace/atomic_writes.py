@@ -14,7 +14,8 @@ import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tui_agent.base.folders import locked, private, state_folder
+from tui_agent.base.folders import private, state_folder
+from tui_agent.base.locks import locked
 
 _PREFIX = ".tui-agent-"
 

@@ -14,7 +14,6 @@ from pathlib import Path
 
 from tui_agent.base import programs
 from tui_agent.base.errors import ToolError
-from tui_agent.base.folders import repository_root
 
 _SETTINGS = (
     "core.hooksPath=/dev/null",
@@ -26,6 +25,10 @@ _SETTINGS = (
     "gc.auto=0",
 )
 LARGEST_OUTPUT = 1 << 30  # a listing of several million files
+
+
+class TooMuchOutputError(ToolError):
+    """git printed more than it may, and was ended."""
 
 
 def git_command(*arguments: str) -> list[str]:
@@ -73,21 +76,22 @@ def run_git(
     env: Mapping[str, str],
     stdin: bytes = b"",
     seconds: float | None = None,
+    most_bytes: int = LARGEST_OUTPUT,
 ) -> subprocess.CompletedProcess[bytes]:
-    """As `subprocess.run`, but it ends a git that prints too much, and raises `ToolError`."""
+    """Runs a command as `subprocess.run` does. Raises `TooMuchOutputError` past `most_bytes`."""
     pipe = subprocess.PIPE
     with subprocess.Popen(
         command, bufsize=0, cwd=folder, env=env, stdin=pipe, stdout=pipe, stderr=pipe
     ) as process:
         try:
-            output, errors = _exchange(process, stdin, seconds)
+            output, errors = _exchange(process, stdin, seconds, most_bytes)
             return subprocess.CompletedProcess(command, process.wait(seconds), output, errors)
         finally:
             process.kill()  # unless it has ended
 
 
 def _exchange(
-    process: subprocess.Popen[bytes], stdin: bytes, seconds: float | None
+    process: subprocess.Popen[bytes], stdin: bytes, seconds: float | None, most_bytes: int
 ) -> tuple[bytes, bytes]:
     """Feeds a process, and gives its output and its errors."""
     assert process.stdin and process.stdout and process.stderr
@@ -111,8 +115,10 @@ def _exchange(
                         process.stdin.close()
                 elif not pipe.data.write(os.read(pipe.fd, 1 << 16)):
                     pipes.unregister(pipe.fileobj)
-            if output.tell() + errors.tell() > LARGEST_OUTPUT:
-                raise ToolError(f"git printed over {LARGEST_OUTPUT >> 20:,} MB, and was ended.")
+            if output.tell() + errors.tell() > most_bytes:
+                raise TooMuchOutputError(
+                    f"git printed over {most_bytes >> 20:,} MB, and was ended."
+                )
     return output.getvalue(), errors.getvalue()
 
 
@@ -132,46 +138,6 @@ def names(listing: bytes) -> list[str]:
 def joined(paths: Iterable[str]) -> bytes:
     """Makes the input of a command that was given `-z --stdin`."""
     return os.fsencode("".join(f"{path}\0" for path in paths))
-
-
-def git_directories(folder: Path) -> list[Path]:
-    """`.git` and, for a linked worktree or a submodule, the folders that it points to."""
-    root = repository_root(folder)
-    if root is None:
-        return []
-    found = [_real(root / ".git")]
-    if pointer := _first_line(found[-1]).removeprefix("gitdir: "):
-        found.append(_real(root / pointer))
-    if common := _first_line(found[-1] / "commondir"):
-        found.append(_real(found[-1] / common))
-    return found
-
-
-def branch(folder: Path) -> str:
-    """Returns the name of the branch that is checked out, or the start of a detached commit."""
-    for directory in git_directories(folder):
-        head = _first_line(directory / "HEAD")
-        if head.startswith("ref: "):
-            return head.removeprefix("ref: refs/heads/")
-        if head:
-            return head[:8]
-    return ""
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # unlike Path.resolve, it bears a loop of links
-
-
-def _first_line(path: Path) -> str:
-    """A file's first line, or nothing if it is missing, unreadable or damaged."""
-    if not os.path.isfile(path):
-        return ""
-    try:
-        with path.open("rb") as file:
-            line = file.readline(4096)
-    except OSError:
-        return ""
-    return "" if b"\0" in line else os.fsdecode(line).strip()
 
 
 def make_bare(folder: Path) -> None:

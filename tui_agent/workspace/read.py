@@ -14,7 +14,8 @@ from msgspec import Struct
 
 from tui_agent.base.errors import ToolError
 from tui_agent.base.text.cut import BYTES_PER_TOKEN, Mask, as_it_is, prefix
-from tui_agent.base.text.visible import encodable, plural
+from tui_agent.base.text.visible import encodable
+from tui_agent.base.text.words import plural
 from tui_agent.loop.messages import Image
 from tui_agent.workspace.files import LARGEST_FILE, decode, read_whole, refuse_utf16, regular_size
 from tui_agent.workspace.notebook import notebook_text

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,7 +10,16 @@ from typing import NamedTuple
 from tui_agent.base.errors import ToolError
 from tui_agent.base.folders import repository_root
 from tui_agent.base.paths import lineage
-from tui_agent.workspace.git import git, git_command, git_environment, make_bare, names
+from tui_agent.workspace.files import decode
+from tui_agent.workspace.git import (
+    TooMuchOutputError,
+    git,
+    git_command,
+    git_environment,
+    make_bare,
+    names,
+    run_git,
+)
 
 LARGEST_RESULT = 32 << 20
 _MOST_FORCED = 2000
@@ -135,27 +143,12 @@ def _for_crlf(pattern: str) -> str:
 
 
 def _run(command: list[str], folder: Path) -> str:
-    with (
-        tempfile.TemporaryFile() as errors,
-        subprocess.Popen(
-            command,
-            cwd=folder,
-            env=git_environment(),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-        ) as process,
-    ):
-        assert process.stdout
-        data = process.stdout.read(LARGEST_RESULT + 1)
-        if len(data) > LARGEST_RESULT:
-            process.kill()
-            raise ToolError(
-                f"The matches take more than {LARGEST_RESULT >> 20} MB. "
-                "Narrow the pattern or the path."
-            )
-        if process.wait() > 1:
-            errors.seek(0)
-            cause = errors.read(500).decode(errors="replace").strip()
-            raise ToolError(f"The search failed: {cause}")
-    return data.decode(errors="surrogateescape")
+    try:
+        done = run_git(command, folder, git_environment(), most_bytes=LARGEST_RESULT)
+    except TooMuchOutputError as error:
+        raise ToolError(
+            f"The matches take more than {LARGEST_RESULT >> 20} MB. Narrow the pattern or the path."
+        ) from error
+    if done.returncode not in (0, 1):
+        raise ToolError(f"The search failed: {done.stderr[:500].decode(errors='replace').strip()}")
+    return decode(done.stdout)

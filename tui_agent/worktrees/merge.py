@@ -9,7 +9,8 @@ from typing import Literal
 from msgspec import Struct
 
 from tui_agent.base.errors import ToolError
-from tui_agent.base.folders import try_lock, workspace_state
+from tui_agent.base.folders import workspace_state
+from tui_agent.base.locks import try_lock
 from tui_agent.base.tasks import whole
 from tui_agent.base.text.visible import one_line
 from tui_agent.worktrees.merge_steps import ConflictError, MergeSteps, listed

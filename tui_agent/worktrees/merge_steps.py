@@ -9,7 +9,8 @@ from collections.abc import Collection, Iterable
 
 from tui_agent.base import programs
 from tui_agent.base.errors import AgentError, ToolError
-from tui_agent.base.text.visible import encodable, first_of, one_line
+from tui_agent.base.text.visible import encodable, one_line
+from tui_agent.base.text.words import first_of
 from tui_agent.changes.checkpoints.manifest import folders_of
 from tui_agent.permissions.git.history import secrets_among
 from tui_agent.workspace.git import joined

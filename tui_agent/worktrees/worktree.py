@@ -19,14 +19,13 @@ from msgspec import Struct
 from tui_agent.base.errors import ConfigError, ToolError
 from tui_agent.base.folders import (
     data_folder,
-    locked,
     private,
     repository_root,
-    try_lock,
     workspace_key,
     workspace_state,
 )
-from tui_agent.base.text.visible import plural
+from tui_agent.base.locks import locked, try_lock
+from tui_agent.base.text.words import plural
 from tui_agent.changes.checkpoints.coverage import CACHES, is_remade
 from tui_agent.changes.checkpoints.manifest import folders_of
 from tui_agent.workspace.git import git, names

@@ -1,1 +1,1 @@
-"""Counting tokens, cutting to a budget and making control characters visible."""
+"""Text for the model and the screen: counting it, cutting it and making it harmless."""

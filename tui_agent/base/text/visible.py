@@ -1,8 +1,6 @@
 """Makes outside text harmless to print, and always encodable."""
 
 import re
-import time
-from collections.abc import Sequence
 
 # C0 and C1 controls but tab and newline, the marks that reorder text, and undecodable bytes.
 _HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -34,32 +32,3 @@ def one_line(text: str, limit: int = 200) -> str:
 def encodable(text: str) -> str:
     """Replaces bytes that were not UTF-8, so that the text can go into JSON."""
     return text if text.isascii() else _SURROGATES.sub("\ufffd", text)
-
-
-def plural(count: int, noun: str) -> str:
-    if count == 1:
-        return f"1 {noun}"
-    ending = "es" if noun.endswith("ch") else "s"
-    return f"{count:,} {noun}{ending}"
-
-
-def first_of(names: Sequence[str], most: int) -> str:
-    """Lists at most `most` names, and counts the rest."""
-    listed = ", ".join(names[:most])
-    return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(int(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60} h {minutes % 60} min"
-    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
-
-
-def clock_time(moment: float) -> str:
-    """Writes seconds since 1970 in local time: `15:04`, or `15:04 on 2 Jan` for another day."""
-    local = time.localtime(moment)
-    clock = time.strftime("%H:%M", local)
-    if local[:3] == time.localtime()[:3]:
-        return clock
-    return f"{clock} on {local.tm_mday} {time.strftime('%b', local)}"

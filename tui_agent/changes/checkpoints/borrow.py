@@ -21,7 +21,8 @@ from typing import NamedTuple
 from tui_agent.base.errors import ToolError
 from tui_agent.changes.checkpoints.manifest import git_mode
 from tui_agent.changes.checkpoints.objects import ObjectStore, as_lines
-from tui_agent.workspace.git import git, git_directories, joined, names
+from tui_agent.workspace.checkouts import checkout_around
+from tui_agent.workspace.git import git, joined, names
 
 _INDEX_ROW = re.compile(
     r"\d+ ([0-9a-f]{40}) 0\t([^\0]+)\0"
@@ -63,9 +64,8 @@ class UserIndex:
         )
 
     def _read(self, workspace: Path) -> None:
-        indexes = [folder / "index" for folder in git_directories(workspace)]
-        index = next(filter(os.path.isfile, indexes), None)
-        if index is None:
+        checkout = checkout_around(workspace)
+        if checkout is None or not os.path.isfile(index := checkout.git_dir / "index"):
             return
         self._written_ns = index.stat().st_mtime_ns
         listing = os.fsdecode(git(workspace, "ls-files", "-z", "--stage", "--debug"))

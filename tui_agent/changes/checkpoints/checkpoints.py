@@ -21,7 +21,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tui_agent.base.errors import ToolError
-from tui_agent.base.folders import locked, repository_root, write_private
+from tui_agent.base.folders import repository_root, write_private
+from tui_agent.base.locks import locked
 from tui_agent.changes.checkpoints.borrow import UserIndex, borrow
 from tui_agent.changes.checkpoints.coverage import LARGEST_IN_GIT, Coverage
 from tui_agent.changes.checkpoints.ignored import ignored_among

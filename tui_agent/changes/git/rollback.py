@@ -22,7 +22,7 @@ from tui_agent.changes.git import state as git_state
 from tui_agent.changes.git.mirror import Mirror
 from tui_agent.changes.git.state import BRANCHES, REMOTES, STASH, SYMBOLIC, Repository, git_in
 from tui_agent.changes.steps import GitStep, Step, without
-from tui_agent.sandbox.repository import Checkout, checkout_at
+from tui_agent.workspace.checkouts import Checkout, checkout_at
 from tui_agent.workspace.git import joined, names
 
 V = TypeVar("V")

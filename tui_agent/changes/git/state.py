@@ -19,7 +19,7 @@ from tui_agent.changes.checkpoints.inventory import Watched, settled
 from tui_agent.changes.checkpoints.manifest import ABSENT, UNKNOWN, State
 from tui_agent.changes.checkpoints.objects import ObjectStore
 from tui_agent.changes.git.mirror import Mirror
-from tui_agent.sandbox.repository import Checkout, checkout_at
+from tui_agent.workspace.checkouts import Checkout, checkout_at
 from tui_agent.workspace.git import git
 
 SYMBOLIC = "ref: "

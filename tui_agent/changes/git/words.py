@@ -4,9 +4,9 @@ import contextlib
 import os
 
 from tui_agent.base.errors import ToolError
-from tui_agent.base.text.visible import plural
+from tui_agent.base.text.words import plural
 from tui_agent.changes.git.state import BRANCHES, REMOTES, UNDER_WAY, Repository, git_in
-from tui_agent.sandbox.repository import Checkout
+from tui_agent.workspace.checkouts import Checkout
 
 
 def what_was_done(checkout: Checkout, old: Repository | None, new: Repository | None) -> list[str]:

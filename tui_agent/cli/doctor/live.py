@@ -14,7 +14,8 @@ import time
 from collections.abc import AsyncIterator
 
 from tui_agent.base.errors import GatewayError
-from tui_agent.base.text.visible import one_line, plural
+from tui_agent.base.text.visible import one_line
+from tui_agent.base.text.words import plural
 from tui_agent.cli.doctor.findings import BROKEN, OK, WARNING, Finding
 from tui_agent.loop.events import Notice, Reply, Retry
 from tui_agent.loop.messages import AssistantMessage, Image, Message, ToolResult, Usage, UserMessage

@@ -16,7 +16,7 @@ from tui_agent.base.errors import AgentError, ConfigError, GatewayError
 from tui_agent.base.folders import offline
 from tui_agent.base.http.proxies import proxy_for
 from tui_agent.base.text import vocabulary
-from tui_agent.base.text.visible import plural
+from tui_agent.base.text.words import plural
 from tui_agent.base.version import VERSION
 from tui_agent.browser import installation
 from tui_agent.cli.doctor.findings import BROKEN, OK, WARNING, Finding

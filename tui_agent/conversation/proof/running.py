@@ -4,7 +4,7 @@ import asyncio
 from typing import NamedTuple
 
 from tui_agent.base.text.cut import Limit, Mask
-from tui_agent.base.text.visible import duration
+from tui_agent.base.text.words import duration
 from tui_agent.conversation.proof.command_lines import strictly
 from tui_agent.machine.machine import Machine
 from tui_agent.permissions.gate import Gate

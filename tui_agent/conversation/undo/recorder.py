@@ -34,9 +34,9 @@ from tui_agent.loop.events import Notice
 from tui_agent.machine.machine import Machine
 from tui_agent.permissions.gate import Gate
 from tui_agent.sandbox.guarantees import WRITING_GIT, Confinement
-from tui_agent.sandbox.repository import Checkout
 from tui_agent.terminal.session import Session
 from tui_agent.tools.tool import Caller, Next, Outcome, Use
+from tui_agent.workspace.checkouts import Checkout
 from tui_agent.workspace.files import Change
 
 T = TypeVar("T")

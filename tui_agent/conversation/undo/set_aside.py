@@ -20,7 +20,7 @@ from tui_agent.loop.events import Notice
 from tui_agent.permissions.approvals import Approval, Question
 from tui_agent.permissions.gate import Gate
 from tui_agent.sandbox.path_policy import PathPolicy
-from tui_agent.sandbox.repository import Checkout
+from tui_agent.workspace.checkouts import Checkout
 
 # Makes these steps with a function that blocks, and records them as the agent's.
 Keep = Callable[[list[Step], Callable[[], None]], Awaitable[None]]

@@ -10,7 +10,8 @@ import msgspec
 from msgspec import Struct
 
 from tui_agent.base.errors import ConfigError, HttpError
-from tui_agent.base.folders import config_folder, private, try_lock, write_private
+from tui_agent.base.folders import config_folder, private, write_private
+from tui_agent.base.locks import try_lock
 
 LOCK_SECONDS = 90
 

@@ -18,7 +18,7 @@ from tui_agent.permissions.policy import Concern
 from tui_agent.permissions.shell.flags import has_flag
 from tui_agent.permissions.shell.parsing import SimpleCommand
 from tui_agent.permissions.shell.steps import Step
-from tui_agent.sandbox.repository import Checkout, checkout_at, repository_at
+from tui_agent.workspace.checkouts import Checkout, checkout_at, repository_at
 
 _SECRET_NAME = re.compile(
     r".*\.env|\.env\.(?!(.*\.)?(example|sample|template|dist|defaults?|schema)$).*"

@@ -17,7 +17,7 @@ from tui_agent.base.errors import ToolError
 from tui_agent.base.paths import real, route, within
 from tui_agent.permissions.git.commands import GitCall
 from tui_agent.sandbox.path_policy import PathPolicy
-from tui_agent.sandbox.repository import Checkout
+from tui_agent.workspace.checkouts import Checkout
 from tui_agent.workspace.git import run_git
 
 _COMMIT_HOOKS = "pre-commit prepare-commit-msg commit-msg post-commit post-rewrite"

@@ -6,7 +6,7 @@ from tui_agent.base.folders import repository_root
 from tui_agent.permissions.git.commands import GitCall
 from tui_agent.permissions.git.programs import GitSetup, Program
 from tui_agent.sandbox.path_policy import PathPolicy
-from tui_agent.sandbox.repository import Checkout
+from tui_agent.workspace.checkouts import Checkout
 
 
 class GitSetups:

@@ -10,7 +10,7 @@ from tui_agent.permissions.policy import Command, Concern, GitWork, git_rule
 from tui_agent.permissions.shell import commands
 from tui_agent.permissions.shell.steps import Step
 from tui_agent.sandbox.path_policy import PathPolicy
-from tui_agent.sandbox.repository import Checkout, repository_at
+from tui_agent.workspace.checkouts import Checkout, repository_at
 
 # These change no file but those that they name, so they work from a workspace in a subfolder.
 _KEEP_TO_THE_FOLDER = ("add", "commit", "branch", "tag", "rm", "mv", "clean", "restore")

@@ -9,7 +9,7 @@ from tui_agent.permissions.policy import Reach
 from tui_agent.permissions.shell import commands
 from tui_agent.permissions.shell.steps import Step
 from tui_agent.sandbox.path_policy import PathPolicy
-from tui_agent.sandbox.repository import repository_at
+from tui_agent.workspace.checkouts import repository_at
 
 
 def reach_of(step: Step, paths: PathPolicy, setups: GitSetups, muzzled: bool) -> Reach:

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tui_agent.base.text.visible import plural
+from tui_agent.base.text.words import plural
 from tui_agent.tools.claude import ClaudeForm
 from tui_agent.tools.files.access import FileAccess
 from tui_agent.tools.files.listing import listing

@@ -3,7 +3,8 @@
 import asyncio
 import itertools
 
-from tui_agent.base.text.visible import one_line, plural
+from tui_agent.base.text.visible import one_line
+from tui_agent.base.text.words import plural
 from tui_agent.ui.actions import action
 from tui_agent.ui.commands.base import Commands
 from tui_agent.ui.composer.clipboard import save_clipboard_image

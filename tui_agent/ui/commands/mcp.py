@@ -1,7 +1,7 @@
 """/mcp: the MCP servers' states, tools and logs."""
 
 from tui_agent.base.errors import AgentError
-from tui_agent.base.text.visible import plural
+from tui_agent.base.text.words import plural
 from tui_agent.engine import ServerStatus
 from tui_agent.ui.actions import action
 from tui_agent.ui.commands.base import Commands

@@ -4,7 +4,7 @@ import re
 import shlex
 
 from tui_agent.base.errors import AgentError
-from tui_agent.base.text.visible import plural
+from tui_agent.base.text.words import plural
 from tui_agent.engine import Subject, TurnSummary
 from tui_agent.ui.actions import action
 from tui_agent.ui.commands.base import Commands

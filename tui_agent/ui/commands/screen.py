@@ -9,7 +9,8 @@ from typing import NamedTuple
 from textual.widget import Widget
 
 from tui_agent.base.errors import AgentError
-from tui_agent.base.text.visible import one_line, plural
+from tui_agent.base.text.visible import one_line
+from tui_agent.base.text.words import plural
 from tui_agent.ui.actions import action, key_label
 from tui_agent.ui.commands.base import Commands
 from tui_agent.ui.dialogs import Item, Picker, Reader

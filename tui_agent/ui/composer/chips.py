@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tui_agent.base.text.visible import plural
+from tui_agent.base.text.words import plural
 
 _LABEL = re.compile(r"\[(?:Paste|Image) \d+[^][]*\]")
 _MOST_LINES = 10  # a paste within both limits stays text

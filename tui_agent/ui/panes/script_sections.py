@@ -1,6 +1,7 @@
 """One script as blocks: its source, its operations and its output."""
 
-from tui_agent.base.text.visible import one_line, plural
+from tui_agent.base.text.visible import one_line
+from tui_agent.base.text.words import plural
 from tui_agent.scripting.script import Operation, Script
 from tui_agent.scripting.session import ScriptSession
 from tui_agent.ui.theme.palette import BOLD, PLAIN, Palette

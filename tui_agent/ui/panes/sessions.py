@@ -5,7 +5,8 @@ from textual.app import ComposeResult
 from textual.message import Message
 from textual.reactive import var
 
-from tui_agent.base.text.visible import duration, one_line
+from tui_agent.base.text.visible import one_line
+from tui_agent.base.text.words import duration
 from tui_agent.terminal.manager import MIN_COLUMNS, MIN_ROWS, SessionManager
 from tui_agent.terminal.session import Session
 from tui_agent.terminal.traffic import Traffic

@@ -1,6 +1,6 @@
 """The rows above and below the diff."""
 
-from tui_agent.base.text.visible import plural
+from tui_agent.base.text.words import plural
 from tui_agent.engine import Review, Scope
 from tui_agent.ui.theme.palette import BOLD, PLAIN, Palette
 from tui_agent.ui.view.diff import count_spans

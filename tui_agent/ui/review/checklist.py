@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from textual.app import ComposeResult
 from textual.binding import Binding
 
-from tui_agent.base.text.visible import encodable, one_line, plural
+from tui_agent.base.text.visible import encodable, one_line
+from tui_agent.base.text.words import plural
 from tui_agent.engine import UndoItem
 from tui_agent.ui.dialogs import Dialog
 from tui_agent.ui.panes.pane import DrawnRows

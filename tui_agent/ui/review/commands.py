@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 
 from tui_agent.base.errors import AgentError
-from tui_agent.base.text.visible import encodable, first_of, one_line, plural
+from tui_agent.base.text.visible import encodable, one_line
+from tui_agent.base.text.words import first_of, plural
 from tui_agent.engine import ChangeSummary, RewindPoint, Scope, UndoPlan
 from tui_agent.ui.actions import action
 from tui_agent.ui.commands.base import Commands

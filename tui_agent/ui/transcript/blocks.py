@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from rich.style import Style
 
-from tui_agent.base.text.visible import one_line, plural
+from tui_agent.base.text.visible import one_line
+from tui_agent.base.text.words import plural
 from tui_agent.engine import JobRecord
 from tui_agent.ui.theme.palette import BOLD, PLAIN, Palette
 from tui_agent.ui.view.block import Block

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 
 from tui_agent.base.text.file_diff import FileDiff, total_counts
-from tui_agent.base.text.visible import duration, one_line, plural
+from tui_agent.base.text.visible import one_line
+from tui_agent.base.text.words import duration, plural
 from tui_agent.engine import Describe, result_output
 from tui_agent.loop.messages import ToolCall, ToolResult
 from tui_agent.scripting.script import Script

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from tui_agent.base.text.file_diff import FileDiff
-from tui_agent.base.text.visible import duration, one_line, plural
+from tui_agent.base.text.visible import one_line
+from tui_agent.base.text.words import duration, plural
 from tui_agent.engine import TurnSummary
 from tui_agent.ui.theme.palette import PLAIN, Palette
 from tui_agent.ui.transcript.proof import verdict_lines

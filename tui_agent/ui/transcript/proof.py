@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from tui_agent.base.text.visible import one_line, plural
+from tui_agent.base.text.visible import one_line
+from tui_agent.base.text.words import plural
 from tui_agent.engine import (
     Finding,
     Goal,

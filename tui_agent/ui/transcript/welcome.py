@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tui_agent.base.text.visible import plural
+from tui_agent.base.text.words import plural
 from tui_agent.engine import Engine, Status
 from tui_agent.ui.status import from_home
 from tui_agent.ui.theme.palette import BOLD, PLAIN, Palette

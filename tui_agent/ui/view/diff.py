@@ -13,7 +13,7 @@ from typing import NamedTuple
 from rich.style import Style
 
 from tui_agent.base.text.file_diff import FileDiff
-from tui_agent.base.text.visible import plural
+from tui_agent.base.text.words import plural
 from tui_agent.ui.theme.palette import BOLD, PLAIN, Palette
 from tui_agent.ui.view.block import Block, Drawn
 from tui_agent.ui.view.changed_words import Range, pair_lines
