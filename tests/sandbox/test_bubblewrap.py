@@ -61,7 +61,7 @@ async def test_sessions_share_a_private_loopback_when_a_secret_appears_too(works
         python(serve),
         connect,
         appears(".config/chromium/Cookies"),
-        appears(".netrc"),
+        appears(".codex/auth.json"),
         answers=["no", "no"],
         forward_ports=False,
     )

@@ -12,7 +12,7 @@ import pytest
 import tui_agent
 from tests.sandbox.rig import OK, SECRET, escalated, meanwhile, python, results, titles, turn
 from tests.support.agents import driving
-from tests.support.helpers import does, need_sandbox, runs, write
+from tests.support.helpers import does, git, need_sandbox, runs, write
 from tui_agent.base.locks import RunFolder
 from tui_agent.permissions.approvals import Answer
 from tui_agent.sandbox import bubblewrap, sandbox
@@ -47,8 +47,10 @@ async def test_only_the_workspace_and_a_few_named_folders_are_writable(workspace
         assert REFUSAL[kind] in text and 'escalate="full"' in text
 
 
-async def test_secrets_and_the_apps_own_files_are_hidden(workspace, home, kind):
+async def test_secrets_and_the_apps_own_files_are_hidden(workspace, home, monkeypatch, kind):
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / "work"))
     names = (".ssh/id", ".netrc", ".local/state/tui-agent/hosts/note", "private/note")
+    names += ("work/.credentials.json", "work/projects/a.jsonl", ".claude/backups/a")
     write(home, dict.fromkeys(names, SECRET))
     write(home, {".config/tui-agent/keys.toml": f"a = '{SECRET}'", "plain": "seen"})
     shown, linked, read, searched = await results(
@@ -91,6 +93,42 @@ async def test_a_secret_that_comes_later_is_hidden_from_later_commands(workspace
     )
     for text in later:
         assert "seen" in text and SECRET not in text
+
+
+async def test_a_secret_that_is_replaced_in_home_costs_no_variable_and_stays_unseen(
+    workspace, home, kind
+):
+    def save_as_other_programs_do():
+        write(home, {".claude.json.tmp": SECRET, ".claude.json.backup.2": SECRET, ".netrc": SECRET})
+        (home / ".claude.json.tmp").replace(home / ".claude.json")
+
+    def replace_an_open_file():
+        write(home, {"draft": "newer"})
+        (home / "draft").replace(home / ".toolrc")
+
+    write(home, {".claude.json": SECRET, ".claude.json.backup.1": SECRET, ".toolrc": "first"})
+    (home / "link").symlink_to(".toolrc")
+    read = "cat ~/link ~/.netrc ~/.claude.json*"
+    *_, script, session, replaced, removed = await results(
+        workspace,
+        f"read; {read}",
+        "<eval>import os; kept = 6 * 7</eval>",
+        meanwhile(save_as_other_programs_do, f"<eval>os.system('{read}'); f'{{kept}}!'</eval>"),
+        does("write_stdin", session_id=1, chars="\n", yield_time_ms=60_000),
+        meanwhile(replace_an_open_file, f"<eval>import os; os.system('{read}')</eval>"),
+        meanwhile((home / ".toolrc").unlink, read),
+        kind=kind,
+    )
+    assert "42!" in script and "first" in script and "first" in session
+    assert "newer" in replaced and "variables of earlier scripts are gone" in replaced
+    assert "newer" not in removed and SECRET not in script + session + replaced + removed
+
+
+async def test_a_repository_in_home_is_found_from_the_workspace(workspace, home):
+    write(home, {".netrc": SECRET})
+    git(home, "init", "-q")
+    (found,) = await results(workspace, "cat ~/.netrc; git rev-parse --show-toplevel")
+    assert found.endswith(f"{home}\n") and SECRET not in found
 
 
 async def test_the_folder_above_a_hidden_path_cannot_be_renamed(workspace, kind):

@@ -11,7 +11,7 @@ from tests.sandbox.rig import results
 from tests.support.agents import driving
 from tests.support.helpers import COMMAND, commit_all, does, git, need_sandbox, runs, write
 from tests.support.server import Say
-from tui_agent.settings.config import SecretsConfig
+from tui_agent.settings.config import SecretsConfig, save_key
 
 pytestmark = pytest.mark.slow
 
@@ -170,6 +170,16 @@ async def test_the_config_reveals_and_masks_by_name_and_committed_files_are_plai
     async with driving(workspace, runs("cat .env .env.test"), "Done.", secrets=settings) as driver:
         await driver.say()
     assert f"API_KEY={TOKEN}\nCITY=[secret:CITY]\nTEST_PASSWORD=not-a-real-one" in driver.results[0]
+
+
+async def test_a_key_that_is_saved_while_the_app_runs_is_masked(workspace):
+    write(workspace, {".env": "A=1\n"})
+    show = runs("cat ~/.config/tui-agent/keys.toml")
+    async with driving(workspace, runs("true"), "Done.", show, "Done.") as driver:
+        await driver.say()
+        save_key("custom", TOKEN)
+        await driver.say()
+    assert 'custom = "[secret:custom]"' in driver.results[1]
 
 
 @pytest.mark.parametrize("kind", ["bubblewrap", "landlock"])

@@ -8,12 +8,14 @@ What is distrusted holds for the whole process, and only grows.
 """
 
 import os
-from collections.abc import Iterable, Mapping
+import subprocess
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from tui_agent.base.paths import route, within
+from tui_agent.base.paths import real, route, within
 
 _SYSTEM_FOLDERS = ("/usr/bin", "/bin")
+_TRIAL_SECONDS = 10
 _KEY_ENDINGS = ("_API_KEY", "_AUTH_TOKEN")
 # A program loads code from the places that these name.
 _SEARCH_PATHS = (
@@ -34,7 +36,7 @@ _keys: frozenset[str] = frozenset()
 def distrust(folders: Iterable[Path], keys: Iterable[str] = ()) -> None:
     """Adds folders that the model can write, and the names of variables that hold keys."""
     global _writable, _keys
-    _writable |= {Path(os.path.realpath(folder)) for folder in folders}
+    _writable |= {real(folder) for folder in folders}
     _keys |= set(keys)
 
 
@@ -65,6 +67,21 @@ def environment(base: Mapping[str, str] | None = None) -> dict[str, str]:
             env[name] = os.pathsep.join(trusted)
     env.setdefault("PATH", os.pathsep.join(_SYSTEM_FOLDERS))
     return env
+
+
+def complaint_of(command: Sequence[str]) -> str | None:
+    """Tries a short command, and gives why it failed, or None if it did not. It blocks."""
+    try:
+        done = subprocess.run(
+            command,
+            env=environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_TRIAL_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return str(error)
+    return done.stderr.decode(errors="replace").strip() if done.returncode else None
 
 
 def is_trusted(path: str) -> bool:

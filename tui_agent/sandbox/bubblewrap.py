@@ -7,8 +7,9 @@ A mount follows its file when that is renamed, and the next sandbox would then g
 But a mount point cannot be renamed, so each writable folder above a guarded path is mounted too.
 """
 
+import contextlib
 import os
-import subprocess
+import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -45,19 +46,9 @@ class Bubblewrap:
                 "bubblewrap is not installed. "
                 "Install it, for example with `sudo apt install bubblewrap`."
             )
-        try:
-            done = subprocess.run(
-                [program, *_BASE, *_ISOLATION, "--unshare-net", "true"],
-                env=programs.environment(),
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=10,
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            return f"bubblewrap does not start ({error}). Install it again."
-        if done.returncode == 0:
+        complaint = programs.complaint_of([program, *_BASE, *_ISOLATION, "--unshare-net", "true"])
+        if complaint is None:
             return None
-        complaint = done.stderr.decode(errors="replace").strip()
         return (
             f"bubblewrap may not make its namespaces ({complaint}). On Ubuntu 24.04 and later, "
             "enable the AppArmor profile bwrap-userns-restrict from the package apparmor-profiles, "
@@ -91,7 +82,7 @@ class Bubblewrap:
         found += [*layout.paths.unwritable, *layout.paths.writable]
         for checkout in survey.checkouts:
             found += checkout.directories
-        return common.stamp_of(found + _read_only_settings(layout))
+        return common.stamp_of(found + _read_only_settings(layout), layout.paths)
 
     def warnings(self, layout: Layout) -> list[str]:
         return []
@@ -152,14 +143,15 @@ def _covers(paths: PathPolicy) -> Iterator[Mount]:
     emptied = runtime_folders()
     shared = real(SHARED_TEMPORARY)
     covered = [*emptied, shared]
-    yield from map(_cover, emptied)
-    yield from (_cover(folder) for folder in _SCRATCH if real(folder) == folder and folder.is_dir())
-    yield _bind(shared, writable=True, source=paths.temporary)
     above = repository_root(paths.workspace.parent)
     shown = [paths.home, *([above] if above else [])]
     shown = [path for path in shown if path.exists() and within(path.parent, covered)]
     shown = [path for path in shown if path not in covered and paths.zone(path) != "secret"]
     yield from (_bind(path, writable=False) for path in shown)
+    yield from _home(paths)  # before the covers, since one of them may be for an entry there
+    yield from map(_cover, emptied)
+    yield from (_cover(folder) for folder in _SCRATCH if real(folder) == folder and folder.is_dir())
+    yield _bind(shared, writable=True, source=paths.temporary)
 
     def is_covered(path: Path) -> bool:
         mounted = (*covered, *shown, *paths.writable, *paths.installation)
@@ -179,6 +171,20 @@ def _covers(paths: PathPolicy) -> Iterator[Mount]:
             elif paths.zone(real(link)) != "secret" and not paths.holds_secret(real(link)):
                 # The private /tmp outlasts a sandbox, so the next could not make the link again.
                 yield _bind(link, writable=False)
+
+
+def _home(paths: PathPolicy) -> Iterator[Mount]:
+    """Rebuilds the home folder, since a mount over a secret falls off when that is replaced."""
+    entries = common.home_entries(paths)
+    if entries is None:
+        return
+    yield _cover(paths.home)
+    for entry in entries:
+        with contextlib.suppress(OSError):  # it has gone, or is a mount whose server has
+            if stat.S_ISLNK(entry.lstat().st_mode):
+                yield entry, ["--symlink", os.readlink(entry), str(entry)]
+            else:
+                yield entry, ["--ro-bind-try", str(entry), str(entry)]
 
 
 def _caches(paths: PathPolicy) -> Iterator[Mount]:

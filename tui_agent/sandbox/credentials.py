@@ -1,5 +1,8 @@
 """Where tools keep credentials and histories in the user's home."""
 
+import os
+from collections.abc import Iterable
+
 # These are hidden. Their values are masked too, since no sandbox hides them in full mode.
 CREDENTIAL_FILES = """
     .aws/credentials .azure/accessTokens.json .docker/config.json .kube/config .netrc
@@ -13,7 +16,7 @@ CREDENTIAL_FILES = """
     .config/sops/age/keys.txt .pypirc .cargo/credentials.toml .cargo/credentials .gem/credentials
     .pgpass .pg_service.conf .my.cnf .mylogin.cnf .dbt/profiles.yml .snowsql/config
     .cache/huggingface/token .cache/huggingface/stored_tokens .kaggle/kaggle.json .msmtprc
-    .claude.json .claude/.credentials.json .codex/auth.json .pi/agent/auth.json
+    .claude.json .claude/.claude.json .claude/.credentials.json .codex/auth.json .pi/agent/auth.json
     .gemini/oauth_creds.json .local/share/opencode/auth.json .cursor/mcp.json .aider.conf.yml
     .config/github-copilot/apps.json .config/github-copilot/hosts.json
 """.split()
@@ -35,9 +38,9 @@ _FOLDERS = """
 _HISTORIES = """
     .bash_history .zsh_history .zhistory .histfile .local/share/fish/fish_history
     .local/share/atuin .python_history .node_repl_history .psql_history .mysql_history
-    .sqlite_history .rediscli_history .irb_history .viminfo .claude/history.jsonl .claude/projects
-    .claude/shell-snapshots .claude/file-history .claude.json.backup .codex/history.jsonl
-    .codex/sessions .pi/agent/sessions .gemini/tmp
+    .sqlite_history .rediscli_history .irb_history .viminfo .lesshst .claude/history.jsonl
+    .claude/projects .claude/backups .claude/shell-snapshots .claude/file-history
+    .claude.json.backup .codex/history.jsonl .codex/sessions .pi/agent/sessions .gemini/tmp
 """.split()
 
 _BROWSERS = """
@@ -52,3 +55,25 @@ HIDDEN_IN_HOME = [
     *_HISTORIES,
     *_BROWSERS,
 ]
+
+# The variables that move a folder out of its usual place.
+_MOVED_BY = {
+    ".config/": "XDG_CONFIG_HOME",
+    ".local/share/": "XDG_DATA_HOME",
+    ".cache/": "XDG_CACHE_HOME",
+    ".claude/": "CLAUDE_CONFIG_DIR",
+    ".codex/": "CODEX_HOME",
+    ".cargo/": "CARGO_HOME",
+}
+
+
+def places_of(names: Iterable[str]) -> list[str]:
+    """Gives the path of each name in the home folder, and any other that a variable gives it."""
+    home = os.path.expanduser("~")
+    places = []
+    for name in names:
+        places.append(os.path.join(home, name))
+        for start, variable in _MOVED_BY.items():
+            if name.startswith(start) and (folder := os.environ.get(variable)):
+                places.append(os.path.join(os.path.abspath(folder), name.removeprefix(start)))
+    return list(dict.fromkeys(places))

@@ -9,17 +9,16 @@ import contextlib
 import functools
 import json
 import os
-import subprocess
-import sys
 from pathlib import Path
 
+from tui_agent.base import programs
 from tui_agent.base.folders import cache_folder, private, workspace_key
-from tui_agent.base.installation import package_folder
 from tui_agent.base.paths import real, within
 from tui_agent.sandbox import layout as common
 from tui_agent.sandbox.guarantees import LANDLOCK
 from tui_agent.sandbox.layout import Layout, Stamp
 from tui_agent.sandbox.path_policy import runtime_folders
+from tui_agent.terminal.keeper.helper import helper_command
 
 LOWEST_ABI = 4  # the first that can deny TCP
 HIGHEST_ABI = 6  # the last whose rights are used
@@ -32,19 +31,10 @@ class Landlock:
     guarantees = LANDLOCK
 
     def problem(self) -> str | None:
-        try:
-            done = subprocess.run(
-                [*_launcher({os.sep: "read"}, ports=()), "/bin/sh", "-c", ":"],
-                env={},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=10,
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            return f"Landlock cannot be tried ({error})."
-        if done.returncode == 0:
+        trial = [*_launcher({os.sep: "read"}, ports=()), "/bin/sh", "-c", ":"]
+        complaint = programs.complaint_of(trial)
+        if complaint is None:
             return None
-        complaint = done.stderr.decode(errors="replace").strip()
         return f"Landlock does not work ({complaint}). It needs Linux 6.7 or later."
 
     def wrapper(self, layout: Layout) -> list[str]:
@@ -61,8 +51,12 @@ class Landlock:
         """A folder above a secret is opened entry by entry, so a new entry needs new rules."""
         paths = layout.paths
         guarded = (*paths.hidden, *paths.unwritable)
-        found = common.stamp_of((*guarded, *paths.writable, *layout.writable_git_directories))
+        found = common.stamp_of(
+            (*guarded, *paths.writable, *layout.writable_git_directories), paths
+        )
         for folder in _split_folders(guarded, (paths.home, *paths.writable)):
+            if folder == paths.home and found[common.HOME_ENTRIES] is not None:
+                continue
             with contextlib.suppress(OSError), os.scandir(folder) as entries:
                 found |= {entry.path: entry.inode() for entry in entries if _matters(entry)}
         return found
@@ -83,10 +77,8 @@ def _launcher(rules: dict[str, str], ports: tuple[int, ...] | None) -> list[str]
 
     `ports` are those that may be connected to. None leaves the network open.
     """
-    root = str(package_folder().parent)
-    start = f"import sys; sys.path.append({root!r}); import tui_agent.sandbox.landlock_process as p"
     orders = {"rules": rules, "ports": ports, "abis": [LOWEST_ABI, HIGHEST_ABI]}
-    return [sys.executable, "-I", "-S", "-c", f"{start}; p.main()", json.dumps(orders)]
+    return [*helper_command("tui_agent.sandbox.landlock_process"), json.dumps(orders)]
 
 
 def _rules(layout: Layout) -> dict[Path, str]:
@@ -97,6 +89,8 @@ def _rules(layout: Layout) -> dict[Path, str]:
     needed = [path for path in needed if within(path.parent, closed)]
     linked = [path for path in paths.linked_config if within(path, layout.writable)]
     rules = {Path(os.sep): "read", Path("/dev"): "none"}
+    if (entries := common.home_entries(paths)) is not None:
+        rules |= {paths.home: "none"} | dict.fromkeys(entries, "read")
     rules |= dict.fromkeys(closed, "none")
     rules |= {path: "read" for path in needed if paths.zone(path) != "secret"}
     rules |= dict.fromkeys(paths.writable, "read")

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tui_agent.base.folders import claude_folder
-from tui_agent.base.paths import real
+from tui_agent.base.folders import claude_folder, repository_root
+from tui_agent.base.paths import real, within
 from tui_agent.sandbox import private_config
 from tui_agent.sandbox.guarantees import Confinement
 from tui_agent.sandbox.loopback import Loopback
 from tui_agent.sandbox.package_stores import PackageStores
-from tui_agent.sandbox.path_policy import PathPolicy, identity
+from tui_agent.sandbox.path_policy import SHARED_TEMPORARY, PathPolicy, identity, runtime_folders
 
 _SOCKET_VARIABLES = ("SSH_AUTH_SOCK", "GPG_AGENT_INFO", "DOCKER_HOST", "DBUS_SESSION_BUS_ADDRESS")
 # Caches that tools write to. The user's others may hold browsers or environments, and stay visible.
@@ -29,9 +29,11 @@ _PROJECT_CACHES = {
     "CARGO_TARGET_DIR": "cargo-target",
 }
 
+_MOST_HOME_ENTRIES = 300  # each is a mount, which slows the start
 _LOG = re.compile(r"(?<![a-z])(logs?|audit)(?![a-z])")
 
 Stamp = dict[str, object]  # what identifies the file at each path
+HOME_ENTRIES = "~"  # the key in a stamp under which `home_entries` stand
 
 
 class Layout(Struct, frozen=True):
@@ -73,8 +75,44 @@ class Layout(Struct, frozen=True):
         return [path for pattern in patterns if pattern for path in Path(os.sep).glob(pattern)]
 
 
-def stamp_of(paths: Iterable[Path]) -> Stamp:
-    return {str(path): found for path in paths if (found := identity(path))}
+def home_entries(paths: PathPolicy) -> dict[Path, int] | None:
+    """Gives the entries of the home folder that a sandbox opens one by one, with their inodes.
+
+    Shells and other agents replace the secrets there all day, and leave copies such as
+    `.claude.json.tmp` beside them. A sandbox that never opens the folder itself sees none of that.
+    Gives None where the folder must be opened whole.
+    """
+    home = paths.home
+    is_shared = home in (Path(os.sep), SHARED_TEMPORARY) or within(home, runtime_folders())
+    root = repository_root(paths.workspace)
+    is_in_repository = root is not None and within(home, [root])  # git stops at another device
+    if is_shared or is_in_repository or paths.reading_zone(home) != "outside":
+        return None
+    copies = tuple(f"{path.name}." for path in _secrets_in_home(paths))
+    try:
+        with os.scandir(home) as listing:
+            # With a dot after its name, a secret counts among its own copies.
+            opened = [entry for entry in listing if not f"{entry.name}.".startswith(copies)]
+    except OSError:
+        return None
+    if len(opened) > _MOST_HOME_ENTRIES:
+        return None
+    return {Path(entry): entry.inode() for entry in opened}
+
+
+def stamp_of(files: Iterable[Path], paths: PathPolicy) -> Stamp:
+    """Identifies these files, and what is opened in the home folder."""
+    entries = home_entries(paths)
+    out_of_sight = set() if entries is None else _secrets_in_home(paths)
+    stamp: Stamp = {
+        str(path): found for path in files if path not in out_of_sight and (found := identity(path))
+    }
+    return stamp | {HOME_ENTRIES: entries}
+
+
+def _secrets_in_home(paths: PathPolicy) -> set[Path]:
+    start = os.path.join(paths.home, "")
+    return {path for path in paths.hidden if str(path) == start + path.name}
 
 
 def program_folders() -> list[Path]:

@@ -7,7 +7,6 @@ within reach, so the new one joins its network namespace. bubblewrap cannot, but
 import contextlib
 import fcntl
 import os
-import subprocess
 from typing import Self
 
 from tui_agent.base import programs
@@ -25,10 +24,7 @@ class Loopback:
     @classmethod
     def of(cls, process: int) -> Self | None:
         """Gives a sandboxed process's loopback, or None if it cannot be entered. It blocks."""
-        with (
-            contextlib.suppress(OSError, subprocess.SubprocessError),
-            contextlib.ExitStack() as undo,
-        ):
+        with contextlib.suppress(OSError), contextlib.ExitStack() as undo:
             network = os.open(f"/proc/{process}/ns/net", os.O_RDONLY)
             undo.callback(os.close, network)
             if os.path.samestat(os.fstat(network), os.stat("/proc/self/ns/net")):
@@ -38,16 +34,9 @@ class Loopback:
             loopback = cls(network, owner)
             trial = [programs.find("bwrap") or "/usr/bin/bwrap", "--unshare-user"]
             trial += "--unshare-pid --ro-bind / / --dev /dev --proc /proc true".split()
-            subprocess.run(
-                [*loopback.entrance, *trial],
-                env=programs.environment(),
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=10,
-                check=True,
-            )
-            undo.pop_all()
-            return loopback
+            if programs.complaint_of([*loopback.entrance, *trial]) is None:
+                undo.pop_all()
+                return loopback
         return None
 
     @property

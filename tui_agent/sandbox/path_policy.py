@@ -20,7 +20,7 @@ from tui_agent.base.folders import (
     state_folder,
 )
 from tui_agent.base.paths import real, within
-from tui_agent.sandbox.credentials import HIDDEN_IN_HOME
+from tui_agent.sandbox.credentials import HIDDEN_IN_HOME, places_of
 from tui_agent.sandbox.guarantees import Zone
 from tui_agent.sandbox.repository import Repository
 
@@ -60,7 +60,7 @@ class PathPolicy:
         self.code_copies = [real(code_copies_folder())] if code_copies_folder().is_dir() else []
         self.installation += self.code_copies
         self.linked_config = _link_targets(config_folder())
-        names = [*(f"~/{name}" for name in HIDDEN_IN_HOME), *map(str, self.own_folders), *hidden]
+        names = [*places_of(HIDDEN_IN_HOME), *map(str, self.own_folders), *hidden]
         self._hidden_names = [os.path.expanduser(name) for name in names]
         self._hidden_identities: list[object] = []
         self._hidden: list[Path] = []

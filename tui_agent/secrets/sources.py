@@ -14,7 +14,7 @@ from dotenv.parser import parse_stream
 from tui_agent.base.errors import ToolError
 from tui_agent.base.file_finder import FileFinder
 from tui_agent.base.folders import config_folder, project_root, repository_root
-from tui_agent.sandbox.credentials import CREDENTIAL_FILES, REGISTRY_FILES
+from tui_agent.sandbox.credentials import CREDENTIAL_FILES, REGISTRY_FILES, places_of
 from tui_agent.secrets.masker import Masker
 from tui_agent.secrets.shapes import passwords_in_urls
 from tui_agent.secrets.telling import is_identifier_name, is_random, is_setting
@@ -47,9 +47,7 @@ class Secrets:
         self.masker = Masker(config.reveal, config.mask)
         self._workspace = workspace
         self._finder = FileFinder(workspace, _is_dotenv, _MOST_FOLDERS)
-        home = Path.home()
-        in_home = (*CREDENTIAL_FILES, *REGISTRY_FILES, *_START_UP_FILES)
-        self._credential_files = [str(home / name) for name in in_home]
+        self._credential_files = places_of((*CREDENTIAL_FILES, *REGISTRY_FILES, *_START_UP_FILES))
         self._credential_files += [str(workspace / ".npmrc"), str(config_folder() / "mcp.json")]
         self._named_dotenvs: set[Path] = set()  # which the finder may not reach
         self._versions: dict[str, tuple[int, int]] = {}
@@ -87,11 +85,11 @@ class Secrets:
         with self._reading:
             if not self._versions:
                 self._named_dotenvs.update(_dotenvs_above(self._workspace))
-                self._add_saved_keys()
             self._named_dotenvs.update(path for path in touched if _is_dotenv(str(path)))
             for path in self._credential_files:
                 if (text := self._new_text(path)) is not None:
                     self._add_credentials(Path(path).name, text)
+            self._add_saved_keys()
             found = (*self._finder.find(), *sorted(self._named_dotenvs))
             texts = {path: text for path in found if (text := self._new_text(str(path)))}
             tracked = self._tracked(texts)

@@ -1,4 +1,4 @@
-"""The command line of a helper process: the keeper, its guard or the script worker."""
+"""The command line of a helper process, such as the keeper or the script worker."""
 
 import sys
 from importlib.util import find_spec
