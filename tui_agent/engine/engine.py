@@ -199,6 +199,11 @@ class Engine:
         """Sets the goal that turns work towards. It starts none."""
         self._conversation.goals.set(text, until)
 
+    def pursue_goal(self, text: str, until: str) -> None:
+        """Sets a goal, and sends it as the user's message."""
+        self.submit(text or f"Make this pass: {self._mask(until)}")
+        self.set_goal(text, until)
+
     async def change_goal(self, state: GoalState) -> None:
         await self._conversation.goals.change(state)
 

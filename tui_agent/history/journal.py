@@ -26,6 +26,7 @@ from tui_agent.history.database import ConversationSummary, Store
 from tui_agent.history.entries import (
     Compaction,
     Entry,
+    Goal,
     PromptRecord,
     Redo,
     ScreenRecord,
@@ -248,12 +249,14 @@ class Journal:
             ) from error
 
     def _fit_to_store(self, entry: Entry) -> Entry:
-        """Masks what only the screen has shown. What a model was sent is masked, and must stay."""
+        """Masks what only the app has used. What a model was sent is masked, and must stay."""
         assert self._store
         masker = self._store.masker
         if isinstance(entry, ToolResult):
             return replace(entry, details=masker.mask_all(entry.details))
-        return masker.mask_all(entry) if isinstance(entry, ScreenRecord | ScriptRecord) else entry
+        if isinstance(entry, ScreenRecord | ScriptRecord | Goal):
+            return masker.mask_all(entry)
+        return entry
 
     def _write(self, database: Store) -> None:
         batch = self._unsaved[:]

@@ -197,6 +197,10 @@ class Masker:
                 yield Span(start, covered, self._names[value])
 
 
+def holds_mark(text: str) -> bool:
+    return bool(_MARK.search(text))
+
+
 def _is_telling(piece: str) -> bool:
     """Whether this piece of a value is unlikely to be in any other text."""
     is_varied = len(set(piece)) > _PIECE // 2

@@ -10,6 +10,7 @@ from tests.conversation.proof.shop import FIX, TEST
 from tests.support.agents import driving, undo
 from tests.support.helpers import does, need_sandbox, runs, until
 from tui_agent.agent.task_run import TaskRun
+from tui_agent.base.folders import state_folder
 from tui_agent.engine import Goal
 from tui_agent.loop.events import TurnEnd
 from tui_agent.settings.config import LimitsConfig
@@ -113,6 +114,22 @@ async def test_a_goal_outlasts_its_limit_a_pause_a_resume_and_a_compaction(works
         assert "Your goal: Mend the price" in driver.journal.context[0].text
         assert (await driver.say()).verdict == "passed"
         assert driver.engine.status.goal.state == "met"
+
+
+async def test_a_secret_in_the_command_is_used_but_neither_sent_nor_stored(workspace, monkeypatch):
+    secret = "made-up-Zq81xLw0Pd73kTn5"
+    monkeypatch.setenv("SHOP_TOKEN", secret)
+    async with driving(workspace, "Done.") as driver:
+        driver.engine.pursue_goal("", f"test $SHOP_TOKEN = {secret}")
+        assert (await driver.end()).verdict == "passed"
+        await driver.engine.change_goal("active")
+    assert secret not in driver.sent()
+    stored = b"".join(path.read_bytes() for path in state_folder().rglob("*") if path.is_file())
+    assert b"= [secret:SHOP_TOKEN]" in stored and secret.encode() not in stored
+    async with driving(workspace, "Done.", resume=driver.journal.id) as driver:
+        end = await driver.say()
+        assert not driver.engine.sessions.sessions
+    assert end.reason == "unmet" and "the secret in it was not stored" in end.error
 
 
 async def test_a_fresh_agent_that_cannot_write_judges_a_goal_with_no_command(workspace):

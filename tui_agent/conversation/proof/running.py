@@ -3,11 +3,13 @@
 import asyncio
 from typing import NamedTuple
 
+from tui_agent.base.errors import UnmetError
 from tui_agent.base.text.cut import Limit, Mask
 from tui_agent.base.text.words import duration
 from tui_agent.conversation.proof.command_lines import strictly
 from tui_agent.machine.machine import Machine
 from tui_agent.permissions.gate import Gate
+from tui_agent.secrets.masker import holds_mark
 from tui_agent.terminal.result import collect
 
 _TIMED_OUT = 124  # as `timeout` has it
@@ -24,7 +26,15 @@ class CheckResult(NamedTuple):
 async def run_check(
     machine: Machine, gate: Gate, command: str, seconds: float, mask: Mask
 ) -> CheckResult:
-    """Runs `command` unasked, in the mode's sandbox, and ends it after `seconds`."""
+    """Runs `command` unasked, in the mode's sandbox, and ends it after `seconds`.
+
+    Raises `UnmetError` if the command has lost a secret, as a stored one does.
+    """
+    if holds_mark(command):
+        raise UnmetError(
+            f"`{command}` cannot run, since the secret in it was not stored. "
+            "Give it again with --until, and with a variable in the secret's place."
+        )
     script = await asyncio.to_thread(strictly, command, machine.paths.workspace)
     # With a terminal as their input, vitest and its like would wait for changes for ever.
     async with machine.running(f"exec </dev/null\n{script}", gate, mask(command)) as session:

@@ -28,9 +28,7 @@ class ProofCommands(Commands):
                 self.engine.submit("Go on with the goal.")
         else:
             self._require_model()
-            text, until = split_until(words)
-            self.engine.submit(text or f"Make this pass: {until}")
-            self.engine.set_goal(text, until)
+            self.engine.pursue_goal(*split_until(words))
 
     @action("checks", "Show the output of the last turn's checks", key="f12")
     async def checks(self, _: str) -> None:
