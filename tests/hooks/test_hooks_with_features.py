@@ -83,4 +83,4 @@ async def test_what_a_hook_writes_to_gits_config_is_set_aside(workspace):
     sandbox = SandboxConfig(kind="landlock")
     async with driving(workspace, "done", mode="auto", sandbox=sandbox, **TRUSTING) as driver:
         await driver.say()
-    assert "Set aside what was written to .git/config" in driver.notices
+    assert "Set aside what was done to .git/config" in driver.notices

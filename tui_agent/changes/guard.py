@@ -1,4 +1,4 @@
-"""Sets aside what a command has written to a file that other programs run.
+"""Takes back what a command has done to a file that other programs run: a write, or a deletion.
 
 The guard learns of such files in two ways. The comparison of two checkpoints shows those in any
 covered folder. It also looks for itself at those that matter most, which no checkpoint need cover:
@@ -9,7 +9,7 @@ import contextlib
 import os
 import re
 import stat
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from tui_agent.base.errors import ToolError
@@ -17,15 +17,16 @@ from tui_agent.base.paths import real, route, within
 from tui_agent.changes import guarded
 from tui_agent.changes.checkpoints.checkpoints import Checkpoints
 from tui_agent.changes.checkpoints.manifest import ABSENT, UNKNOWN, Checkpoint, State
-from tui_agent.changes.checkpoints.objects import as_lines
+from tui_agent.changes.checkpoints.objects import as_lines, read_sizes
 from tui_agent.changes.checkpoints.restore import restore
-from tui_agent.changes.git.state import Repository, from_workspace, git_in, root_of
+from tui_agent.changes.git.state import STASH, Repository, from_workspace, git_in, root_of
 from tui_agent.changes.steps import Step
 from tui_agent.sandbox.path_policy import PathPolicy
 from tui_agent.workspace.checkouts import Checkout, checkout_at
 from tui_agent.workspace.git import git, names
 
 _COMMITS_SEARCHED = 1000
+_WALK = ("rev-list", "--ignore-missing", "--stdin")
 _EXEC_LINE = re.compile(rb"^\s*(?:exec|x)\s.*", re.MULTILINE)
 
 
@@ -77,7 +78,7 @@ class Guard:
         return self._name(path) in self._watched(hook_folders, included)
 
     def check(self, checkpoint: Checkpoint | None) -> tuple[list[Step], dict[str, str]]:
-        """Takes back each write that does not pass. Returns those, and the paths that failed.
+        """Takes back each change that does not pass. Returns those, and the paths that failed.
 
         With no checkpoint, only the files that it looks at for itself are checked.
         """
@@ -120,22 +121,40 @@ class Guard:
 
     def _passes(self, step: Step) -> bool:
         name = os.path.basename(step.path)
-        if not step.new.oid or _identity(step.path, step.new) in self._accepted:
-            return True
         whole = self._workspace / step.path
         if any(within(whole, (each.root / ".git", *each.directories)) for each in self._shielded):
+            return True
+        if not step.new.oid:
+            return self._may_go(whole, step.old)
+        if _identity(step.path, step.new) in self._accepted:
             return True
         if step.new == UNKNOWN:
             return False
         if name in guarded.GIT_POINTERS:
             return step.old == ABSENT and self._is_new_worktree_or_submodule(whole)
         if not step.new.is_link and step.path.endswith(guarded.GIT_TODO):
-            return set(_EXEC_LINE.findall(self._text(step.new))) <= set(
-                _EXEC_LINE.findall(self._text(step.old))
-            )
+            old, new = (set(_EXEC_LINE.findall(self._text(each))) for each in (step.old, step.new))
+            return new <= old
         if not step.new.is_link and name in guarded.GIT_CONFIGS and self._is_routine(step):
             return True
         return self._is_committed(whole, step.new)
+
+    def _may_go(self, path: Path, old: State) -> bool:
+        """Whether a deletion passes. One may turn off a hook or a rule of the user's."""
+        if not old.oid or old == UNKNOWN:  # there is no file to put back
+            return True
+        if path.name in guarded.GIT_POINTERS or path.match(guarded.GIT_TODO):
+            return True
+        if guarded.is_orphaned(path) or not self.covers(path):
+            return True
+        for checkout, name, tips in self._repositories_of(path):
+            with contextlib.suppress(ToolError):
+                if old.oid in _blobs_at(checkout, name, (STASH, f"{STASH}^3")):
+                    return True
+                by_agent = checkout not in self._shielded and _is_beyond(checkout, tips, name)
+                if not (by_agent or _blobs_at(checkout, name, ["HEAD"])):  # as after a switch
+                    return self._is_committed(path, old)
+        return False
 
     def _is_new_worktree_or_submodule(self, pointer: Path) -> bool:
         """Whether it leads to a git directory whose own files are checked."""
@@ -152,9 +171,8 @@ class Guard:
         except ToolError:
             return False
         keys = {setting.partition("=")[0] for setting in old}
-        return all(
-            guarded.is_routine(each, each.partition("=")[0] not in keys) for each in new - old
-        )
+        added = (guarded.is_routine(each, each.partition("=")[0] not in keys) for each in new - old)
+        return all(added) and all(map(guarded.may_be_unset, old - new))
 
     def _settings(self, state: State) -> set[str]:
         command = ("config", "--file", "-", "--list", "-z")
@@ -166,23 +184,22 @@ class Guard:
 
     def _is_committed(self, path: Path, state: State) -> bool:
         """Whether a commit of the user's has these contents at this path."""
-        for root, tips in self._trusted_tips.items():
-            folder = root_of(self._workspace, root)
-            checkout = checkout_at(folder)
-            if checkout is None or not tips or not path.is_relative_to(folder):
-                continue
+        for checkout, name, tips in self._repositories_of(path):
             with contextlib.suppress(ToolError):
-                walk = ("rev-list", "--ignore-missing", "--stdin")
-                recent = git_in(checkout, *walk, f"-{_COMMITS_SEARCHED}", stdin=as_lines(tips))
+                recent = git_in(checkout, *_WALK, f"-{_COMMITS_SEARCHED}", stdin=as_lines(tips))
                 commits = tips.union(recent.decode().split())
-                beyond = as_lines(["HEAD", *(f"^{tip}" for tip in tips)])
-                if checkout in self._shielded or not git_in(checkout, *walk, "-1", stdin=beyond):
+                if checkout in self._shielded or not _is_beyond(checkout, tips):
                     commits.add("HEAD")
-                places = as_lines(f"{commit}:{path.relative_to(folder)}" for commit in commits)
-                blobs = git_in(checkout, "cat-file", "--batch-check=%(objectname)", stdin=places)
-                if state.oid.encode() in blobs.splitlines():
+                if state.oid in _blobs_at(checkout, name, commits):
                     return True
         return False
+
+    def _repositories_of(self, path: Path) -> Iterator[tuple[Checkout, str, set[str]]]:
+        """Gives each checkout that a path lies in, with its name there and the user's tips."""
+        for root, tips in self._trusted_tips.items():
+            folder = root_of(self._workspace, root)
+            if tips and path.is_relative_to(folder) and (checkout := checkout_at(folder)):
+                yield checkout, str(path.relative_to(folder)), tips
 
     def _follow(self, checkpoint: Checkpoint | None) -> None:
         """Learns which repositories there are, and the commits at which their refs are."""
@@ -270,6 +287,19 @@ def _as_they_were(steps: list[Step], known: Mapping[str, State]) -> dict[str, St
         if step.old.is_folder:
             targets |= {path: known[path] for path in known if path.startswith(f"{step.path}/")}
     return targets
+
+
+def _is_beyond(checkout: Checkout, tips: set[str], *paths: str) -> bool:
+    """Whether HEAD has a commit that the tips lack. With `paths`, it must change one of them."""
+    ends = as_lines(["HEAD", *(f"^{tip}" for tip in tips)])
+    pathspecs = (f":(top,literal){path}" for path in paths)
+    return bool(git_in(checkout, *_WALK, "-1", "--", *pathspecs, stdin=ends))
+
+
+def _blobs_at(checkout: Checkout, path: str, commits: Iterable[str]) -> set[str]:
+    """Gives the ids of what these commits hold at a path."""
+    places = as_lines(f"{commit}:{path}" for commit in commits)
+    return set(read_sizes(git_in(checkout, "cat-file", "--batch-check", stdin=places)))
 
 
 def _identity(path: str, state: State) -> tuple[str, str, bool]:

@@ -41,6 +41,7 @@ _ROUTINE_SETTING = re.compile(
 )
 # These are routine when they are first set, as by a clone.
 _FIRST_SETTING = re.compile(r"((remote|submodule)\..+\.url|core\.worktree)=(?!.*::).*")
+_PASSING_SECTIONS = ("branch.", "remote.", "submodule.")  # each goes with what it is about
 
 
 def is_guarded(path: str | Path) -> bool:
@@ -53,6 +54,18 @@ def is_guarded(path: str | Path) -> bool:
         return False
     folder = found["folder"]
     return os.path.basename(folder).lower() == ".git" or os.path.lexists(f"{folder}/HEAD")
+
+
+def is_orphaned(path: Path) -> bool:
+    """Whether the folder or the repository that this guarded file was for has gone."""
+    if found := _IN_TABLE.search(str(path)):
+        return not os.path.isdir(str(path)[: found.start() + 1])
+    return any(each.name == ".git" and not (each / "HEAD").exists() for each in path.parents)
+
+
+def may_be_unset(setting: str) -> bool:
+    """Whether git's `key=value` can go without turning off a hook, a filter or their like."""
+    return setting.startswith(_PASSING_SECTIONS) or is_routine(setting, is_first=True)
 
 
 def is_routine(setting: str, is_first: bool) -> bool:

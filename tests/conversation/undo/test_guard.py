@@ -29,7 +29,7 @@ async def test_a_hook_and_a_setting_are_set_aside_and_come_back_if_the_user_says
     plant = step("git config core.fsmonitor ./tool; echo x > .git/hooks/pre-commit")
     async with driving(repository, plant, "done", answers=["wait"], **LANDLOCK) as driver:
         await driver.say()
-        assert "wrote to .git/config, .git/hooks/pre-commit was taken back" in driver.sent()
+        assert "did to .git/config, .git/hooks/pre-commit was taken back" in driver.sent()
         assert (repository / ".git/config").read_text() == config
         assert not (repository / ".git/hooks/pre-commit").exists()
         [copy] = state_folder().rglob("set-aside/*/.git/hooks/pre-commit")
@@ -68,6 +68,27 @@ async def test_each_kind_of_file_is_guarded_on_every_tier(repository, kind):
     assert (tree_of(repository), tree_of(repository / "nested/.git")) == before
 
 
+async def test_what_a_command_deletes_is_put_back_unless_its_folder_goes_too(repository):
+    write(repository, {".envrc": "1", ".mcp.json": "2", "web/.envrc": "3", "api/a": ""})
+    commit_all(repository / "api")
+    git(repository, "add", ".envrc", ".mcp.json")
+    git(repository, "commit", "-m", "settings")
+    git(repository, "config", "core.hooksPath", "tools/hooks")
+    hooks = [".git/hooks/pre-commit", "tools/hooks/pre-push", ".claude/hooks/guard"]
+    for name in (*hooks, "api/.git/hooks/pre-commit"):
+        program(repository / name, "")
+    driver = await turn(
+        repository,
+        "rm -rf .git/hooks tools .claude .envrc web api; git config --unset core.hooksPath",
+        "git rm -q .mcp.json && git commit -m gone",
+        kind="landlock",
+    )
+    back = [*hooks, ".envrc", ".mcp.json"]
+    assert [name for name in [*back, "web", "api"] if (repository / name).exists()] == back
+    assert git(repository, "config", "core.hooksPath") == "tools/hooks\n"
+    assert titles(driver)[0] == KEEP
+
+
 async def test_a_file_tool_asks_first_and_what_it_then_writes_stays(repository):
     script = "<eval>write_file('.envrc', 'agreed')</eval>"
     denied = does("write_file", path=".vscode/tasks.json", content="{}")
@@ -83,7 +104,7 @@ async def test_what_a_session_writes_after_the_turn_is_set_aside(repository):
     async with driving(repository, job, "done", **LANDLOCK) as driver:
         await driver.say()
         (repository / "go").touch()
-        await until(lambda: "Set aside what was written to .envrc" in driver.notices)
+        await until(lambda: "Set aside what was done to .envrc" in driver.notices)
     assert not (repository / ".envrc").exists()
 
 
@@ -101,6 +122,8 @@ async def test_what_is_the_users_own_or_names_no_program_passes(repository):
         escalated("git config alias.d diff"),
         "git init -q new; git -C new config user.name A; git clone -q new copy",
         "git worktree add -q inside",
+        "git switch main && git commit --allow-empty -m x && git branch -D topic",
+        "git worktree remove inside; rm -rf copy",
         kind="landlock",
         answers=["once"],
     )

@@ -70,7 +70,7 @@ class SetAside:
             await asyncio.to_thread(self._guard.accept, {step.path: step.new for step in steps})
 
     async def check(self, checkpoint: Checkpoint | None = None) -> bool:
-        """Sets aside what has been planted. Returns whether there was any."""
+        """Sets aside each change that does not pass. Returns whether there was any."""
         if not self.is_armed:
             return False
         try:
@@ -82,8 +82,8 @@ class SetAside:
             return False
         if failures:
             text = (
-                f"A command wrote {_names(failures)}, which other programs run, and that could not "
-                f"be taken back ({next(iter(failures.values()))}). Look at it now."
+                f"A command changed {_names(failures)}, which other programs run, and that could "
+                f"not be taken back ({next(iter(failures.values()))}). Look at it now."
             )
             self._notify(Notice(text, "error"))
         if steps := [step for step in planted if step.path not in failures]:
@@ -95,13 +95,12 @@ class SetAside:
 
     async def _report(self, steps: list[Step]) -> None:
         names = _names(step.path for step in steps)
-        text = (
-            f"Set aside what was written to {names} while a command ran, as other programs run it."
-        )
-        with contextlib.suppress(ToolError, OSError):
-            text += f" A copy is in {await asyncio.to_thread(self._save_copies, steps)}."
+        text = f"Set aside what was done to {names} while a command ran, as other programs run it."
+        if written := [step for step in steps if step.new.oid and step.new != UNKNOWN]:
+            with contextlib.suppress(ToolError, OSError):
+                text += f" A copy is in {await asyncio.to_thread(self._save_copies, written)}."
         self._notify(Notice(encodable(text), "warning"))
-        news = f"What a command wrote to {names} was taken back, since other programs run it. "
+        news = f"What a command did to {names} was taken back, since other programs run it. "
         if self._approvals.can_ask:
             self._tell_model(f"{news}The user is being asked whether to keep it.")
             self._questions.start(self._offer([step for step in steps if step.new != UNKNOWN]))
@@ -113,8 +112,7 @@ class SetAside:
         store = self._checkpoints.store
         folder = workspace_state(store.workspace) / "set-aside" / f"{time.time_ns() // 10**6}"
         for step in steps:
-            if step.new != UNKNOWN:
-                write_private(folder / step.path.lstrip("/"), store.read_blob(step.new.oid))
+            write_private(folder / step.path.lstrip("/"), store.read_blob(step.new.oid))
         return folder
 
     async def _offer(self, steps: list[Step]) -> None:
