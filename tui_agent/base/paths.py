@@ -42,6 +42,11 @@ def within(path: Path, folders: Iterable[str | Path]) -> bool:
     return os.path.join(path, "").startswith(starts)
 
 
+def from_workspace(workspace: Path, path: str | Path) -> str:
+    """Names a path from the workspace if it lies there, and else whole."""
+    return str(path).removeprefix(os.path.join(workspace, ""))
+
+
 def lineage(path: str) -> list[str]:
     """Returns the path itself, and each folder that it lies in."""
     parts = path.rstrip("/").split("/")

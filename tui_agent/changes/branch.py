@@ -15,7 +15,14 @@ from tui_agent.base.paths import lineage
 from tui_agent.changes.checkpoints.borrow import UserIndex
 from tui_agent.changes.checkpoints.checkpoints import Checkpoints, Difference
 from tui_agent.changes.checkpoints.ignored import ignored_among
-from tui_agent.changes.checkpoints.manifest import ABSENT, UNKNOWN, Checkpoint, State, TreeEntry
+from tui_agent.changes.checkpoints.manifest import (
+    ABSENT,
+    UNKNOWN,
+    Checkpoint,
+    State,
+    TreeEntry,
+    differing,
+)
 from tui_agent.changes.checkpoints.objects import (
     as_lines,
     read_batch,
@@ -58,10 +65,9 @@ class BranchBase:
         """Returns the files that the commit `until` changed."""
         old = self._tree(self._commit)
         new = self._tree(self.until)
-        differing = sorted({path for path, _ in old.items() ^ new.items()})
         return {
             path: Difference(_state(old.get(path), ABSENT), _state(new.get(path), ABSENT))
-            for path in differing
+            for path in sorted(differing(old, new))
         }
 
     def compare(self, checkpoints: Checkpoints, now: Checkpoint) -> dict[str, Difference]:
@@ -69,14 +75,14 @@ class BranchBase:
         old = self._tree(self._commit)
         new = checkpoints.entries(now)
         manifest = checkpoints.manifest(now)
-        differing = {path for path, _ in old.items() ^ new.items()}
+        changed = differing(old, new)
         roots = checkpoints.repositories(now)
-        untracked = differing - old.keys()
-        differing -= {path for path in untracked if not roots.keys().isdisjoint(lineage(path))}
-        differing -= ignored_among(checkpoints.store, untracked & differing, roots)
-        differing -= self._only_converted(differing, old, new)
+        untracked = changed - old.keys()
+        changed -= {path for path in untracked if not roots.keys().isdisjoint(lineage(path))}
+        changed -= ignored_among(checkpoints.store, untracked & changed, roots)
+        changed -= self._only_converted(changed, old, new)
         found = {}
-        for path in sorted(differing):
+        for path in sorted(changed):
             state = manifest.state(path, new.get(path))
             if state != UNKNOWN:
                 found[path] = Difference(_state(old.get(path), state), state)

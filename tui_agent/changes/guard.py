@@ -13,13 +13,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from tui_agent.base.errors import ToolError
-from tui_agent.base.paths import real, route, within
+from tui_agent.base.paths import from_workspace, real, route, within
 from tui_agent.changes import guarded
 from tui_agent.changes.checkpoints.checkpoints import Checkpoints
 from tui_agent.changes.checkpoints.manifest import ABSENT, UNKNOWN, Checkpoint, State
 from tui_agent.changes.checkpoints.objects import as_lines, read_sizes
 from tui_agent.changes.checkpoints.restore import restore
-from tui_agent.changes.git.state import STASH, Repository, from_workspace, git_in, root_of
+from tui_agent.changes.git.state import STASH, git_in, root_of, stored
 from tui_agent.changes.steps import Step
 from tui_agent.sandbox.path_policy import PathPolicy
 from tui_agent.workspace.checkouts import Checkout, checkout_at
@@ -88,14 +88,13 @@ class Guard:
                     self._known.setdefault(path, old)
                     self._accepted.add(_identity(path, self._known[path]))
             self._follow(checkpoint)
-        planted: list[Step] = []
         failures: dict[str, str] = {}
         known = dict(self._known)
         steps = self._not_passing()
-        # A new link makes files seem new that are not, so links go first.
-        if links := [step for step in steps if _leads_on(step)]:
-            failures = restore(self._store, _as_they_were(links, known))
-            planted = links
+        # A new link or setting changes how other files look, so those are judged again after it.
+        if planted := [step for step in steps if _leads_on(step)]:
+            failures = restore(self._store, _as_they_were(planted, known))
+            self._known = dict(known)
             steps = [step for step in self._not_passing() if not _leads_on(step)]
         if steps:
             failures |= restore(self._store, _as_they_were(steps, known))
@@ -209,10 +208,8 @@ class Guard:
         self._latest = checkpoint
 
     def _tips_of(self, state: str) -> set[str]:
-        if not state:
-            return set()
-        repository = self._store.read_record(state, Repository)
-        return repository.tips() | {entry.split()[0] for entry in repository.stash}
+        repository = stored(self._store, state)
+        return repository.tips() | repository.stashed if repository else set()
 
     def _checkouts(self) -> list[Checkout]:
         nested = (checkout_at(root_of(self._workspace, root)) for root in self._tips)
@@ -307,7 +304,8 @@ def _identity(path: str, state: State) -> tuple[str, str, bool]:
 
 
 def _leads_on(step: Step) -> bool:
-    return step.new.is_link or os.path.basename(step.path) in guarded.GIT_POINTERS
+    name = os.path.basename(step.path)
+    return step.new.is_link or name in (*guarded.GIT_POINTERS, *guarded.GIT_CONFIGS)
 
 
 def _named_in(top: Path, names: Iterable[str]) -> list[Path]:

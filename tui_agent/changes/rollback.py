@@ -20,7 +20,7 @@ from tui_agent.changes.checkpoints.manifest import ABSENT, UNKNOWN, State, folde
 from tui_agent.changes.checkpoints.objects import ObjectStore
 from tui_agent.changes.checkpoints.restore import restore
 from tui_agent.changes.git import rollback as git_rollback
-from tui_agent.changes.git.state import REMOTES, Repository
+from tui_agent.changes.git.state import REMOTES, Repository, stored
 from tui_agent.changes.git.words import what_goes_back
 from tui_agent.changes.steps import Changes, GitStep, Step, without
 
@@ -180,10 +180,10 @@ def _plan_files(
 
 def _plan_repository(store: ObjectStore, chain: list[GitStep], begun: GitStep | None) -> Rollback:
     root = chain[0].root
-    known = git_rollback.load(store, chain[-1].new or chain[-1].old)
+    known = stored(store, chain[-1].new or chain[-1].old)
     found = git_rollback.present_state(store, root, known)
     if begun and _repository_is_on_the_way(store, begun, found):
-        found = git_rollback.load(store, begun.old)
+        found = stored(store, begun.old)
     planner = git_rollback.GitPlanner(store, root, found)
     for step in reversed(chain):
         planner.take_back(step)
@@ -208,7 +208,7 @@ def _plan_repository(store: ObjectStore, chain: list[GitStep], begun: GitStep | 
 
 
 def _ends(store: ObjectStore, step: GitStep) -> tuple[Repository | None, Repository | None]:
-    return git_rollback.load(store, step.old), git_rollback.load(store, step.new)
+    return stored(store, step.old), stored(store, step.new)
 
 
 def _has_objects(store: ObjectStore, repository: Repository) -> bool:

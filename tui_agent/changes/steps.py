@@ -4,18 +4,30 @@ A file tool says what it changes. What differs between the checkpoints around a 
 command's, or that of anyone who was at work meanwhile. All else is the user's, and is no step.
 """
 
+import os
 import stat
 from collections.abc import Collection, Iterable, Sequence
 from typing import Self
 
 from msgspec import Struct
 
+from tui_agent.base.paths import from_workspace
 from tui_agent.changes.checkpoints.checkpoints import Checkpoints, Difference
-from tui_agent.changes.checkpoints.manifest import ABSENT, UNKNOWN, Checkpoint, State, folders_of
+from tui_agent.changes.checkpoints.manifest import (
+    ABSENT,
+    UNKNOWN,
+    Checkpoint,
+    State,
+    folders_of,
+    usual_mode,
+)
 from tui_agent.changes.checkpoints.objects import ObjectStore
 from tui_agent.workspace.diff import merged
+from tui_agent.workspace.files import Change
 
 _LARGEST_MERGED = 10 << 20
+_UMASK = os.umask(0o022)  # which can be read only by setting it
+os.umask(_UMASK)
 
 
 class Step(Struct, frozen=True, array_like=True):
@@ -77,6 +89,25 @@ class Changes(Struct, frozen=True):
         """Returns each path's first and last state."""
         ends = {path: (chain[0].old, chain[-1].new) for path, chain in self.by_path().items()}
         return {path: Difference(old, new) for path, (old, new) in ends.items() if old != new}
+
+
+def steps_of(store: ObjectStore, changes: Sequence[Change]) -> list[Step]:
+    """Returns the steps that a file tool is about to make, with both ends stored. It blocks."""
+    steps = {}
+    for change in changes:
+        old = store.keep(change.path)
+        new = ABSENT
+        if change.after is not None:
+            mode = old.mode if stat.S_ISREG(old.mode) else usual_mode(False, _UMASK)
+            if change.before is None and change.mode is not None:
+                mode = stat.S_IFREG | stat.S_IMODE(change.mode)
+            new = State(mode, store.write_blob(change.after))
+            for folder in change.path.parents:
+                if folder.exists():
+                    break
+                steps[folder] = (ABSENT, State(stat.S_IFDIR | 0o777 & ~_UMASK))
+        steps[change.path] = (old, new)
+    return [Step(from_workspace(store.workspace, path), *ends) for path, ends in steps.items()]
 
 
 def changes_between(

@@ -1,19 +1,20 @@
 """Merges the conversation's worktree, with the task's own check."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from tui_agent.base.errors import AgentError
 from tui_agent.base.text.app_tags import wrapped
 from tui_agent.base.text.cut import Mask
 from tui_agent.base.text.visible import one_line
 from tui_agent.conversation.inbox import Inbox, QueuedMessage
+from tui_agent.conversation.proof.running import CheckResult
 from tui_agent.history.async_store import AsyncStore
 from tui_agent.history.entries import Entry, goal_in, requests_in
 from tui_agent.history.journal import Journal
 from tui_agent.loop.events import Notice
 from tui_agent.tools.events import Occupied
-from tui_agent.worktrees.merge import MergeEnd, RunCheck, merge
+from tui_agent.worktrees.merge import MergeEnd, merge
 from tui_agent.worktrees.worktree import Worktree
 
 _SUBJECT_LENGTH = 72
@@ -33,7 +34,7 @@ class Merger:
         journal: Journal,
         inbox: Inbox,
         configured: Sequence[str],
-        run_check: RunCheck,
+        run_check: Callable[[str], Awaitable[CheckResult]],
         mask: Mask,
         emit: Callable[[Notice | Occupied], None],
     ) -> None:
@@ -71,7 +72,7 @@ class Merger:
         request = next(iter(requests_in(entries)), "").strip() or f"Finish {worktree.name}"
         subject = one_line(self._mask(request.splitlines()[0]), _SUBJECT_LENGTH)
         checks = [until] if until else self._configured
-        return await merge(worktree, subject, checks, self._run_check, self._say)
+        return await merge(worktree, subject, checks, self._check, self._say)
 
     async def _entries_of_task(self, worktree: Worktree) -> Sequence[Entry]:
         """Gives this conversation, or if it has not begun, the last one that worked here."""
@@ -82,6 +83,10 @@ class Merger:
                 if summary.title:
                     return (await Journal.load(store, summary, claim=False)).entries
         return ()
+
+    async def _check(self, command: str) -> tuple[int, str, str]:
+        result = await self._run_check(command)
+        return result.exit_code, result.output, result.ending
 
     def _say(self, text: str) -> None:
         self._emit(Notice(text))

@@ -1,34 +1,37 @@
-"""Tells the model where it stands: its branch, and which changes are the user's own."""
+"""Tells the model where it stands: its branch, its worktree, and which changes are the user's."""
 
 import asyncio
 import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from tui_agent.base.errors import AgentError
+from tui_agent.base.errors import AgentError, ToolError
 from tui_agent.base.folders import repository_root
-from tui_agent.base.text.app_tags import escape_tags
-from tui_agent.base.text.visible import encodable, one_line
+from tui_agent.base.text.app_tags import as_output, escape_tags
+from tui_agent.base.text.visible import encodable
 from tui_agent.base.text.words import first_of
 from tui_agent.conversation.inbox import Inbox
-from tui_agent.conversation.undo.recorder import Recorder
+from tui_agent.conversation.undo.known_files import KnownFiles
 from tui_agent.history.entries import requests_in
 from tui_agent.history.journal import Journal
+from tui_agent.loop.messages import Message, is_in_news
 from tui_agent.workspace.checkouts import branch, checkout_around
 from tui_agent.worktrees.working_tree import WorkingTree
+from tui_agent.worktrees.worktree import Worktree
 
 _MOST_NAMED = 20
+_CHECKOUT_IS = "The user's main checkout is"
 _STATUS_SECONDS = 1  # past which the first request goes without it
 
 
 class Standing:
     """A source of news, which speaks with the first message of each turn."""
 
-    def __init__(self, recorder: Recorder, journal: Journal, inbox: Inbox) -> None:
-        self._recorder = recorder
+    def __init__(self, workspace: Path, files: KnownFiles, journal: Journal, inbox: Inbox) -> None:
+        self._workspace = workspace
+        self._files = files
         self._journal = journal
         self._inbox = inbox
-        self._workspace = recorder.checkpoints.workspace
         self._place = ""  # as the model last heard it in the news
 
     async def __call__(self, _context: object) -> list[str]:
@@ -43,13 +46,27 @@ class Standing:
         with contextlib.suppress(AgentError):
             if requests_in(journal.entries):
                 words = "Since your last turn, the user or a running program changed"
-                files = await self._recorder.changed_by_user()
+                files = await self._files.changed_by_others()
             else:
                 words = "Keep the user's own uncommitted changes, in"
                 files = await asyncio.to_thread(_uncommitted, self._workspace)
             if files:
-                told.append(f"{words}: {_listed(files)}.")
+                told.append(f"{words}: {escape_tags(first_of(files, _MOST_NAMED))}.")
         return told
+
+
+async def worktree_news(worktree: Worktree | None, context: Sequence[Message]) -> list[str]:
+    """Tells what a worktree lacks, so that the model need not find out by failing."""
+    if worktree is None or is_in_news(context, _CHECKOUT_IS):
+        return []
+    text = f"{_CHECKOUT_IS} {worktree.checkout}. Leave it as it is: the user merges your work."
+    with contextlib.suppress(ToolError):
+        if lacks := first_of(await asyncio.to_thread(worktree.lacks), _MOST_NAMED, width=80):
+            text += (
+                f" It has ignored files that this worktree lacks: {lacks}. Install or build "
+                "what you need here, since its environments may load its code and not yours."
+            )
+    return [as_output(encodable(text))]
 
 
 def git_place(workspace: Path) -> str:
@@ -65,10 +82,5 @@ def _uncommitted(workspace: Path) -> list[str]:
     root = repository_root(workspace)
     if root is None:
         return []
-    status = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all", ".")
-    rows = WorkingTree(workspace).read(*status, seconds=_STATUS_SECONDS).split("\0")[:-1]
-    return [row[3:].removeprefix(f"{workspace.relative_to(root)}/") or "." for row in rows]
-
-
-def _listed(files: Sequence[str]) -> str:
-    return first_of([escape_tags(one_line(encodable(path))) for path in files], _MOST_NAMED)
+    status = WorkingTree(workspace).glance(_STATUS_SECONDS)
+    return [path.removeprefix(f"{workspace.relative_to(root)}/") or "." for path in status]

@@ -15,6 +15,8 @@ from tui_agent.base.locks import RunFolder
 from tui_agent.base.observable import Signal
 from tui_agent.base.text import vocabulary
 from tui_agent.browser.browser import Browser
+from tui_agent.changes.checkpoints.async_checkpoints import AsyncCheckpoints
+from tui_agent.changes.checkpoints.checkpoints import Checkpoints
 from tui_agent.conversation import subagent
 from tui_agent.conversation.agent import AgentLoop
 from tui_agent.conversation.attachments import Composer
@@ -30,13 +32,13 @@ from tui_agent.conversation.proof.goals import Goals
 from tui_agent.conversation.proof.output_schema import FinalReply
 from tui_agent.conversation.proof.reviewer import Reviews
 from tui_agent.conversation.proof.running import run_check
-from tui_agent.conversation.standing import Standing
+from tui_agent.conversation.standing import Standing, worktree_news
 from tui_agent.conversation.time_limit import TimeLimit
 from tui_agent.conversation.turn_hooks import Beginning, StopHooks, TurnHooks
 from tui_agent.conversation.turns import Turns
+from tui_agent.conversation.undo.known_files import KnownFiles
 from tui_agent.conversation.undo.manager import UndoManager
 from tui_agent.conversation.undo.recorder import Recorder
-from tui_agent.conversation.worktree_news import worktree_news
 from tui_agent.engine.engine import Engine
 from tui_agent.engine.options import LaunchOptions, model_for_role
 from tui_agent.history.async_store import AsyncStore
@@ -289,9 +291,13 @@ class _ConversationWiring:
         self._hooks.exported.subscribe(shared.secrets.add_variables)
         events: Signal[ConversationEvent] = Signal()
         inbox = Inbox()
-        self._recorder = Recorder(machine, journal, gate, events.emit, inbox.tell)
+        checkpoints = Checkpoints(shared.paths.workspace, shared.paths.hidden)
+        known_files = KnownFiles(AsyncCheckpoints(checkpoints), journal)
+        self._recorder = Recorder(
+            checkpoints, known_files, machine, journal, gate, events.emit, inbox.tell
+        )
         machine.watcher = self._recorder
-        undo = UndoManager(self._recorder, journal)
+        undo = UndoManager(checkpoints, self._recorder, journal)
         if journal.moved_from:
             inbox.tell(f"The workspace {journal.moved_from} is now {shared.paths.workspace}.")
         hooks = TurnHooks(
@@ -305,13 +311,16 @@ class _ConversationWiring:
         config = shared.config
         mask = shared.secrets.masker.mask
         self._checks = checks = Checks(
-            self._recorder, journal, machine.sessions, config.checks, mask, events.emit
+            AsyncCheckpoints(checkpoints),
+            journal,
+            machine.sessions,
+            config.checks,
+            mask,
+            events.emit,
         )
         seconds = config.limits.check_seconds
         check = partial(run_check, machine, gate, seconds=seconds, mask=mask)
-        goals = Goals(
-            journal, checks, shared.paths.workspace, check, self._judge, mask, events.emit
-        )
+        goals = Goals(journal, checks, check, self._judge, mask, events.emit)
         reply = FinalReply(shared.output_schema)
         time_limit = TimeLimit(config.max_time)
         kit = self._kit(gate, journal, inbox, None, [goals.give_up_tool(), *shared.programs_tools])
@@ -319,7 +328,7 @@ class _ConversationWiring:
         news: list[NewsSource] = [
             hooks.start_news,
             *kit.news,
-            Standing(self._recorder, journal, inbox),
+            Standing(shared.paths.workspace, known_files, journal, inbox),
             goals.news,
             reply.news,
             SessionNews(machine, inbox, budget),

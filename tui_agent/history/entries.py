@@ -107,7 +107,7 @@ class Proof(Struct, frozen=True):
     verdict: Verdict = ""
     checks: tuple[CheckRecord, ...] = ()
     tests_changed: tuple[str, ...] = ()
-    changed_since: tuple[str, ...] = ()  # the first few of the files that make a check stale
+    changed_since: tuple[str, ...] = ()  # the files that make a check stale
 
 
 class TurnSummary(Struct, frozen=True, tag="turn_summary"):

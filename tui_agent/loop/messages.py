@@ -212,3 +212,9 @@ Message = UserMessage | AssistantMessage | ToolResult
 def news(text: str) -> UserMessage:
     """Something that the model should know, which the user did not say."""
     return UserMessage(f"<news>\n{escape_tags(text, ('news',))}\n</news>", kind="news")
+
+
+def is_in_news(context: Sequence[Message], words: str) -> bool:
+    """Whether the model has been told this. So a resume, an undo or a compaction needs no care."""
+    told = (each for each in context if isinstance(each, UserMessage) and each.kind == "news")
+    return any(words in each.text for each in told)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol, get_args
 
 from tui_agent.base.errors import ToolError
-from tui_agent.base.text.visible import one_line
+from tui_agent.base.text.words import first_of
 from tui_agent.machine.confinements import Confinements
 from tui_agent.network.network import Network
 from tui_agent.permissions import policy
@@ -23,6 +23,8 @@ from tui_agent.terminal.keeper.keeper import Keeper
 from tui_agent.terminal.manager import Launch, SessionManager, shell_argv
 from tui_agent.terminal.session import Origin, Session
 from tui_agent.workspace.checkouts import Checkout
+
+_MOST_NAMED = 5
 
 
 class Watcher(Protocol):
@@ -173,7 +175,7 @@ class Machine:
 
     async def _ask_before_cleaning(self, command: Command, gate: Gate) -> None:
         """`git clean` names nothing of what it deletes, so nobody may have thought of these."""
-        if names := one_line(", ".join(await self.watcher.irreplaceable())):
+        if names := first_of(await self.watcher.irreplaceable(), _MOST_NAMED):
             title = f"Run a command that may delete what undo does not cover: {names}"
             await gate.ask(Approval(Question(title, command.cmd, "bash")))
 

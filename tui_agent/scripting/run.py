@@ -1,7 +1,6 @@
 """One run of one script: serves its calls, watches its limits, and gathers what it changed."""
 
 import asyncio
-import os
 import signal
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from tui_agent.base.errors import AgentError
+from tui_agent.base.paths import from_workspace
 from tui_agent.base.tasks import Tasks
 from tui_agent.base.text.visible import encodable
 from tui_agent.loop.messages import Image
@@ -105,7 +105,7 @@ class Run:
 
     def shown(self, path: str) -> str:
         """The path from the workspace, if it lies there."""
-        return encodable(path.removeprefix(f"{self.workspace}{os.sep}"))
+        return encodable(from_workspace(self.workspace, path))
 
     async def execute(self, worker: Worker, limits: Limits) -> Done | None:
         """Runs the script in `worker`. None means that the worker died, or has to be killed."""

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 
 from tui_agent.base import programs
 from tui_agent.base.errors import AgentError, ToolError
-from tui_agent.base.text.visible import encodable, one_line
+from tui_agent.base.text.visible import encodable
 from tui_agent.base.text.words import first_of
 from tui_agent.changes.checkpoints.manifest import folders_of
 from tui_agent.permissions.git.history import secrets_among
@@ -222,4 +222,4 @@ def _refuse_filters(tree: WorkingTree, paths: Collection[str]) -> None:
 
 
 def listed(paths: Iterable[str]) -> str:
-    return first_of([one_line(encodable(path)) for path in sorted(paths)], _MOST_NAMED)
+    return first_of(sorted(paths), _MOST_NAMED)

@@ -31,20 +31,19 @@ class WorkingTree:
         self, *arguments: str, stdin: bytes = b"", worst_code: int = 0, seconds: float | None = None
     ) -> str:
         """Gives git's output, without its last line end."""
-        variables = self._variables
         output = git(
             self.folder,
             *arguments,
             stdin=stdin,
-            env=variables,
+            env=self._variables,
             worst_code=worst_code,
             seconds=seconds,
         )
         return os.fsdecode(output).removesuffix("\n")
 
-    def paths(self, *arguments: str, stdin: bytes = b"") -> list[str]:
+    def paths(self, *arguments: str, stdin: bytes = b"", seconds: float | None = None) -> list[str]:
         """Gives the fields that a command with `-z` prints."""
-        return self.read(*arguments, stdin=stdin).split("\0")[:-1]
+        return self.read(*arguments, stdin=stdin, seconds=seconds).split("\0")[:-1]
 
     def change(self, *arguments: str, stdin: bytes = b"") -> str:
         """Runs a git that writes, and gives its output.
@@ -85,10 +84,12 @@ class WorkingTree:
 
     def status(self, ignored: bool = False) -> dict[str, str]:
         """Gives git's two letters for each path that is not as HEAD has it."""
-        flags = ["--porcelain", "-z", "--no-renames", "-uall", "--ignore-submodules=dirty"]
-        if ignored:
-            flags.append("--ignored")
-        return {entry[3:]: entry[:2] for entry in self.paths("status", *flags)}
+        flags = ["--ignored"] if ignored else []
+        return self._status("-uall", "--ignore-submodules=dirty", *flags)
+
+    def glance(self, seconds: float) -> dict[str, str]:
+        """As `status`, but quick: only under this folder, and with a new folder as one path."""
+        return self._status("--ignore-submodules=all", ".", seconds=seconds)
 
     def filtered(self, paths: Collection[str]) -> list[str]:
         """Gives those of `paths` that need a filter which does not run here."""
@@ -97,6 +98,10 @@ class WorkingTree:
         fields = self.paths("check-attr", "-z", "--stdin", "filter", stdin=joined(paths))
         pairs = zip(fields[::3], fields[2::3], strict=True)
         return [path for path, name in pairs if f"filter.{name}.required" in self._settings]
+
+    def _status(self, *flags: str, seconds: float | None = None) -> dict[str, str]:
+        entries = self.paths("status", "--porcelain", "-z", "--no-renames", *flags, seconds=seconds)
+        return {entry[3:]: entry[:2] for entry in entries}
 
     @cached_property
     def _settings(self) -> dict[str, str]:

@@ -71,6 +71,7 @@ async def test_each_kind_of_file_is_guarded_on_every_tier(repository, kind):
 async def test_what_a_command_deletes_is_put_back_unless_its_folder_goes_too(repository):
     write(repository, {".envrc": "1", ".mcp.json": "2", "web/.envrc": "3", "api/a": ""})
     commit_all(repository / "api")
+    git(repository / "api", "config", "user.name", "A")
     git(repository, "add", ".envrc", ".mcp.json")
     git(repository, "commit", "-m", "settings")
     git(repository, "config", "core.hooksPath", "tools/hooks")

@@ -156,7 +156,7 @@ async def test_rewinding_only_the_messages_tells_the_model_what_stays(three_turn
     await three_turns.say()
     assert texts(workspace) == {"a": "3\n", "b": "2\n"}
     assert "middle" not in three_turns.sent()
-    assert "kept the changes that those led to, in 2 files: b, a." in three_turns.sent()
+    assert "kept the changes that those led to, in 2 files, among them b, a." in three_turns.sent()
 
 
 async def test_changes_that_were_kept_go_with_a_later_rewind(three_turns, workspace):

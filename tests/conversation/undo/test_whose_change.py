@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -119,17 +120,15 @@ async def test_what_a_formatting_hook_changes_goes_with_the_edit(workspace, home
 @pytest.mark.slow
 async def test_the_users_edits_between_turns_are_known(workspace):
     write(workspace, {".gitignore": "*.log"})
-    async with driving(workspace, runs("touch a"), "one", runs("touch b"), "two") as driver:
+    replies = [runs("touch a"), "one", runs("touch b"), "two", "three", "four"]
+    async with driving(workspace, *replies) as driver:
         await driver.say()
         await driver.say()
-        recorder = driver.engine._conversation.undo.recorder
-        before = await recorder.state()
         write(workspace, {"mine": "", "debug.log": ""})
         await undo(driver)
-        assert await recorder.changed_by_user() == ["mine"]
-        assert await recorder.changed_by_user() == []
-        changed = await recorder.changed_between(before, await recorder.state())
-    assert changed == {"b": False, "debug.log": True, "mine": False}
+        await driver.say()
+        await driver.say()
+    assert re.findall("program changed: (.*)", driver.sent()) == ["mine."]
 
 
 @pytest.mark.slow

@@ -3,6 +3,8 @@
 import time
 from collections.abc import Sequence
 
+from tui_agent.base.text.visible import one_line
+
 
 def plural(count: int, noun: str) -> str:
     """Writes a count with its noun, as in `1 file` or `2 matches`."""
@@ -12,9 +14,9 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{ending}"
 
 
-def first_of(names: Sequence[str], most: int) -> str:
-    """Lists at most `most` names, and counts the rest."""
-    listed = ", ".join(names[:most])
+def first_of(names: Sequence[str], most: int, width: int = 200) -> str:
+    """Lists at most `most` names on one line, each cut to `width`, and counts the rest."""
+    listed = ", ".join(one_line(name, width) for name in names[:most])
     return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed
 
 

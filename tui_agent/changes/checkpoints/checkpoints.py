@@ -33,6 +33,7 @@ from tui_agent.changes.checkpoints.manifest import (
     Manifest,
     State,
     TreeEntry,
+    differing,
     dump,
     load,
     released_manifest,
@@ -53,6 +54,10 @@ class _CancelledError(ToolError):
 class Difference(NamedTuple):
     old: State
     new: State
+
+    @property
+    def is_new_file(self) -> bool:
+        return not self.old.oid
 
 
 class Checkpoints:
@@ -120,12 +125,12 @@ class Checkpoints:
             before = replace(before, folders=None)
             after = replace(after, folders=None)
         elif old.manifest != new.manifest:
-            chmodded = _differing(before.modes, after.modes).difference(entries)
+            chmodded = differing(before.modes, after.modes).difference(entries)
             if chmodded or before.umask != after.umask:
                 for path, entry in self.entries(new).items():
                     if path in chmodded or before.umask != after.umask:
                         entries.setdefault(path, (entry, entry))
-            for path in _differing(before.folders, after.folders):
+            for path in differing(before.folders, after.folders):
                 entries.setdefault(path, (None, None))
         found = {}
         for path, (old_entry, new_entry) in sorted(entries.items()):
@@ -134,11 +139,12 @@ class Checkpoints:
                 found[path] = difference
         return found
 
-    def changed_files(self, old: Checkpoint, new: Checkpoint) -> dict[str, bool]:
-        """Returns the files that differ, each with whether git ignores it."""
-        files = [path for path, (was, now) in self.compare(old, new).items() if was.oid or now.oid]
+    def changed_files(self, old: Checkpoint, new: Checkpoint) -> dict[str, Difference]:
+        """Returns the files that differ, but for those that git ignores."""
+        differences = self.compare(old, new)
+        files = [path for path, (was, now) in differences.items() if was.oid or now.oid]
         ignored = ignored_among(self.store, files, self.repositories(new))
-        return {path: path in ignored for path in files}
+        return {path: differences[path] for path in files if path not in ignored}
 
     def _load_inventory(self) -> Inventory | None:
         known = self._inventory
@@ -297,7 +303,3 @@ def adopt_checkpoints(old_workspace: Path, workspace: Path) -> None:
                 shutil.copytree(
                     source / target.name, target, copy_function=link, dirs_exist_ok=True
                 )
-
-
-def _differing(old: dict[str, int], new: dict[str, int]) -> set[str]:
-    return {path for path, _ in old.items() ^ new.items()}

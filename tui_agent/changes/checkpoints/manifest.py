@@ -3,7 +3,7 @@
 import json
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -103,6 +103,11 @@ def folders_of(paths: Iterable[str]) -> set[str]:
     """Returns every folder that one of the paths lies in."""
     parents = {os.path.dirname(path.rstrip("/")) for path in paths}
     return {folder for parent in parents for folder in lineage(parent) if folder}
+
+
+def differing(one: Mapping[str, T], other: Mapping[str, T]) -> set[str]:
+    """Returns the keys whose values differ, or that only one of the two has."""
+    return {key for key, _ in one.items() ^ other.items()}
 
 
 def dump(record: object) -> bytes:

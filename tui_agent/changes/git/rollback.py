@@ -15,12 +15,21 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from tui_agent.base.errors import ToolError
-from tui_agent.changes.checkpoints.manifest import ABSENT, UNKNOWN, State
+from tui_agent.base.paths import from_workspace
+from tui_agent.changes.checkpoints.manifest import ABSENT, UNKNOWN, State, differing
 from tui_agent.changes.checkpoints.objects import ObjectStore, as_lines, read_sizes
 from tui_agent.changes.checkpoints.restore import restore
 from tui_agent.changes.git import state as git_state
 from tui_agent.changes.git.mirror import Mirror
-from tui_agent.changes.git.state import BRANCHES, REMOTES, STASH, SYMBOLIC, Repository, git_in
+from tui_agent.changes.git.state import (
+    BRANCHES,
+    REMOTES,
+    STASH,
+    SYMBOLIC,
+    Repository,
+    git_in,
+    stored,
+)
 from tui_agent.changes.steps import GitStep, Step, without
 from tui_agent.workspace.checkouts import Checkout, checkout_at
 from tui_agent.workspace.git import joined, names
@@ -29,10 +38,6 @@ V = TypeVar("V")
 _Entries = dict[str, tuple[str, ...]]  # an index's rows, by path. A file in conflict has several.
 _REASON = "tui-agent: undo"
 _AUTHOR = {"GIT_COMMITTER_NAME": "tui-agent", "GIT_COMMITTER_EMAIL": "tui-agent@localhost"}
-
-
-def load(store: ObjectStore, state: str) -> Repository | None:
-    return store.read_record(state, Repository) if state else None
 
 
 def present_state(store: ObjectStore, root: str, known: Repository | None) -> Repository | None:
@@ -54,8 +59,8 @@ class GitPlanner:
         self._root = root
 
     def take_back(self, step: GitStep) -> None:
-        old = load(self._store, step.old)
-        new = load(self._store, step.new)
+        old = stored(self._store, step.old)
+        new = stored(self._store, step.new)
         now = self.target
         if old is None:
             self._remove(now, new)
@@ -96,7 +101,7 @@ class GitPlanner:
     ) -> dict[str, str]:
         wanted = dict(new.refs)
         elsewhere = now.elsewhere | old.elsewhere | new.elsewhere
-        for name in _differing(old.refs, new.refs):
+        for name in differing(old.refs, new.refs):
             value = old.refs.get(name)
             was_deleted = name not in new.refs
             # A remote's refs say what it holds, which no undo changes.
@@ -168,7 +173,7 @@ class GitPlanner:
             return now.index
         if wanted == before:
             return old.index
-        changed = _differing(present, wanted)
+        changed = differing(present, wanted)
         no_object = "0" * len(now.commit or old.commit or "0" * 40)
         rows = [f"0 {no_object}\t{path}" for path in changed]
         rows += [f"{row}\t{path}" for path in changed for row in wanted.get(path, ())]
@@ -190,8 +195,8 @@ def carry_out(store: ObjectStore, step: GitStep) -> None:
 
     Raises `ToolError` or `OSError`.
     """
-    found = load(store, step.old)
-    target = load(store, step.new)
+    found = stored(store, step.old)
+    target = stored(store, step.new)
     if target is None:
         if found:
             _delete(found.checkout(store.workspace, step.root))
@@ -202,11 +207,11 @@ def carry_out(store: ObjectStore, step: GitStep) -> None:
         raise ToolError(f"another git is at work there; if none is, delete {lock}")
     before = found.files | found.spares if found else {}
     wanted = target.files | target.spares
-    files = {path: wanted.get(path, ABSENT) for path in _differing(before, wanted)}
+    files = {path: wanted.get(path, ABSENT) for path in differing(before, wanted)}
     if found is None:  # what is there is of a main checkout that lives on
         files = {path: files[path] for path in files if not os.path.lexists(store.workspace / path)}
         files |= _skeleton(store, checkout, target)
-    index = git_state.from_workspace(store.workspace, checkout.git_dir / "index")
+    index = from_workspace(store.workspace, checkout.git_dir / "index")
     if target.index != (found.index if found else ABSENT):
         files[index] = target.index
     for path, cause in restore(store, files).items():
@@ -239,7 +244,7 @@ def _skeleton(store: ObjectStore, checkout: Checkout, target: Repository) -> dic
         least |= {each / "reftable": folder for each in checkout.directories}
     least[checkout.git_dir / "HEAD"] = head
     return {
-        git_state.from_workspace(store.workspace, path): state
+        from_workspace(store.workspace, path): state
         for path, state in least.items()
         if not os.path.lexists(path)
     }
@@ -248,7 +253,7 @@ def _skeleton(store: ObjectStore, checkout: Checkout, target: Repository) -> dic
 def _put_back_objects(store: ObjectStore, checkout: Checkout, target: Repository) -> None:
     if not checkout.common_dir.is_relative_to(store.workspace):
         return
-    needed = target.tips() | {entry.split()[0] for entry in target.stash}
+    needed = target.tips() | target.stashed
     for rows in _read_index(checkout, checkout.git_dir / "index").values():
         needed.update(row.split()[1] for row in rows if not row.startswith("160000"))
     mirror = Mirror(store, checkout.common_dir)
@@ -263,7 +268,7 @@ def _set_refs(
     if now is None:
         raise ToolError("git cannot read the repository")
     if found:
-        changed = _differing(found.refs, target.refs) & _differing(now.refs, target.refs)
+        changed = differing(found.refs, target.refs) & differing(now.refs, target.refs)
     else:
         changed = target.refs.keys() - now.refs.keys() | {"HEAD"}
     values = {name: target.refs[name] for name in changed if name in target.refs}
@@ -337,16 +342,12 @@ def _taken_back(
     """Returns `now` without the changes from `old` to `new`, and the keys that changed again."""
     result = dict(now)
     clashes = set()
-    for key in _differing(old, new):
+    for key in differing(old, new):
         if now.get(key) == new.get(key):
             _put(result, key, old.get(key))
         elif now.get(key) != old.get(key):
             clashes.add(key)
     return result, clashes
-
-
-def _differing(one: Mapping[str, V], other: Mapping[str, V]) -> set[str]:
-    return {key for key in one.keys() | other.keys() if one.get(key) != other.get(key)}
 
 
 def _put(values: dict[str, V], key: str, value: V | None) -> None:

@@ -15,6 +15,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from tui_agent.base.errors import ToolError
+from tui_agent.base.paths import from_workspace
 from tui_agent.changes.checkpoints.inventory import Watched, settled
 from tui_agent.changes.checkpoints.manifest import ABSENT, UNKNOWN, State
 from tui_agent.changes.checkpoints.objects import ObjectStore
@@ -64,6 +65,11 @@ class Repository(Struct, frozen=True):
         return self.refs.get(self.branch, "")
 
     @property
+    def stashed(self) -> set[str]:
+        """The ids of the stash's commits."""
+        return {entry.split()[0] for entry in self.stash}
+
+    @property
     def contents(self) -> set[str]:
         """The ids of all that the store keeps for this state."""
         states = (self.index, *self.files.values(), *self.spares.values())
@@ -84,9 +90,9 @@ def root_of(workspace: Path, root: str) -> Path:
     return Path(os.path.normpath(workspace / root))
 
 
-def from_workspace(workspace: Path, path: str | Path) -> str:
-    """Names a path as checkpoints do: from the workspace if it lies there, and else whole."""
-    return str(path).removeprefix(os.path.join(workspace, ""))
+def stored(store: ObjectStore, state: str) -> Repository | None:
+    """Gives the repository's state that has this id. An empty id stands for no repository."""
+    return store.read_record(state, Repository) if state else None
 
 
 def git_in(

@@ -5,6 +5,7 @@ import os
 
 from tui_agent.base.errors import ToolError
 from tui_agent.base.text.words import plural
+from tui_agent.changes.checkpoints.manifest import differing
 from tui_agent.changes.git.state import BRANCHES, REMOTES, UNDER_WAY, Repository, git_in
 from tui_agent.workspace.checkouts import Checkout
 
@@ -41,7 +42,7 @@ def what_goes_back(found: Repository | None, target: Repository | None) -> list[
         if value != found.refs.get(name) and not name.startswith(REMOTES):
             short = name.removeprefix(BRANCHES).removeprefix("refs/")
             words.append(f"{short} to {value[:7]}" if value else f"{short} is removed")
-    files = {path for path, _ in found.files.items() ^ target.files.items()}
+    files = differing(found.files, target.files)
     under_way = {path for path in files if any(map(UNDER_WAY.fullmatch, path.split(os.sep)))}
     parts = {
         "the index": found.index != target.index,

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -12,11 +12,13 @@ from tui_agent.base.errors import AgentError
 from tui_agent.base.tasks import Tasks
 from tui_agent.base.text.cut import Mask, both_ends
 from tui_agent.base.text.visible import encodable
-from tui_agent.changes.checkpoints.manifest import Checkpoint
+from tui_agent.changes.checkpoints.async_checkpoints import AsyncCheckpoints
+from tui_agent.changes.checkpoints.checkpoints import Difference
+from tui_agent.changes.checkpoints.manifest import UNKNOWN, Checkpoint
 from tui_agent.conversation.proof.command_lines import Found, checks_in
 from tui_agent.conversation.proof.project_files import is_source, is_test_file, usual_check
 from tui_agent.conversation.proof.runners import Runner, may_hold_check, proves_nothing
-from tui_agent.conversation.undo.recorder import Recorder
+from tui_agent.conversation.proof.running import CheckResult
 from tui_agent.history import spans
 from tui_agent.history.entries import CheckRecord, Proof
 from tui_agent.history.journal import Journal
@@ -45,20 +47,20 @@ class Checks:
 
     def __init__(
         self,
-        recorder: Recorder,
+        checkpoints: AsyncCheckpoints,
         journal: Journal,
         sessions: SessionManager,
         configured: Sequence[str],
         mask: Mask,
         notify: Callable[[Notice], None],
     ) -> None:
-        self._recorder = recorder
+        self._checkpoints = checkpoints
         self._journal = journal
         self._sessions = sessions
         self._configured = configured
         self._mask = mask
         self._notify = notify
-        self._workspace = recorder.checkpoints.workspace
+        self._workspace = checkpoints.workspace
         self._runs: list[_Run] = []
         self._reports: set[str] = set()  # the files that checks have written
         self._turns = 0
@@ -86,7 +88,7 @@ class Checks:
         if use.tool.kind not in ("command", "spawn"):
             return await proceed(use, caller)
         command = use.arguments.cmd
-        found = await self.find(command, use.arguments.workdir)
+        found = await self._find(command, use.arguments.workdir)
         if not found:
             return await proceed(use, caller)
         before = await self.state()
@@ -96,40 +98,16 @@ class Checks:
         if session and session.live:
             self._waiting.start(self._follow(session, command, found, output, before))
         else:  # a program that a script starts by itself has no session, and so no exit code
-            await self.record(command, found, _exit_code(session), output, before)
+            await self._record(command, found, _exit_code(session), output, before)
         return outcome
 
-    async def find(self, command: str, workdir: str = "") -> list[Found]:
-        """Lists the workspace's checks in a command line."""
-        if not (self._configured or may_hold_check(command)):
-            return []
-
-        def read() -> list[Found]:
-            folder = (self._workspace / os.path.expanduser(workdir)).resolve()
-            found = checks_in(command, folder, self._configured)
-            return [each for each in found if each.runner.folder.is_relative_to(self._workspace)]
-
-        return await asyncio.to_thread(read)
-
-    async def record(
-        self,
-        command: str,
-        found: Sequence[Found],
-        exit_code: int | None,
-        output: str,
-        before: Checkpoint | None,
-        ran_alone: bool = True,
+    async def record_goal(
+        self, command: str, result: CheckResult, before: Checkpoint | None, after: Checkpoint | None
     ) -> None:
-        """Notes a line of checks that has ended. `ran_alone` says that the model waited for it."""
-        if all(proves_nothing(each.runner, exit_code, output) for each in found):
-            return
-        state = before if exit_code is None else await self._checked(found, before, ran_alone)
-        output = await asyncio.to_thread(self._mask, encodable(output))
-        shown = both_ends(output, _STORED_CHARACTERS)
-        for is_hidden in (True, False):
-            if runners := [each.runner for each in found if each.is_hidden == is_hidden]:
-                code = None if is_hidden else exit_code
-                self._add(_Run(self._mask(encodable(command)), runners, code, shown, state))
+        """Notes a run of a goal's command, whose whole line is a check."""
+        found = [each._replace(is_last=True) for each in await self._find(result.script)]
+        found.append(Found(Runner(self._workspace, f"goal: {command}"), False, is_last=True))
+        await self._record(command, found, result.exit_code, result.output, before, after)
 
     async def reminder(self, _reply: str) -> str:
         """The stop check that sends the model back, once, if it has not checked its last edit."""
@@ -169,11 +147,11 @@ class Checks:
                 is_fresh = bool(run.state and now) and not changed
                 records.append(CheckRecord(run.command, run.exit_code, is_fresh, run.output))
                 changed_since |= dict.fromkeys(map(encodable, changed))
-            tests = await self._tests_changed(start, now)
+            tests = _edited_tests(await self.changed(start, now))
         entries = self._journal.last_turns(self._turns)
         has_changes = any(each.files for each in spans.summaries_in(entries))
         verdict = _verdict(records, has_changes)
-        return Proof(verdict, tuple(records), tests, tuple(changed_since)[:20])
+        return Proof(verdict, tuple(records), tests, tuple(changed_since))
 
     @property
     def start(self) -> Checkpoint | None:
@@ -183,46 +161,80 @@ class Checks:
 
     async def state(self) -> Checkpoint | None:
         try:
-            return await self._recorder.state()
+            return await self._checkpoints.take()
         except AgentError:  # the recorder tells the user, and here it means that nothing is fresh
             return None
 
-    async def changed(self, old: Checkpoint | None, new: Checkpoint | None) -> list[str]:
-        """Lists the files that differ, but for ignored ones and the checks' own reports."""
+    async def changed(
+        self, old: Checkpoint | None, new: Checkpoint | None
+    ) -> dict[str, Difference]:
+        """Gives the files that differ, but for ignored ones and the checks' own reports."""
         if old is None or new is None or old == new:
-            return []
+            return {}
         try:
-            changed = await self._recorder.changed_between(old, new)
+            changed = await self._checkpoints.changed_files(old, new)
         except AgentError:
-            return ["(unknown files)"]
-        return [path for path in changed if not changed[path] and path not in self._reports]
+            return {"(unknown files)": Difference(UNKNOWN, UNKNOWN)}
+        return {path: each for path, each in changed.items() if path not in self._reports}
+
+    async def _find(self, command: str, workdir: str = "") -> list[Found]:
+        """Lists the workspace's checks in a command line."""
+        if not (self._configured or may_hold_check(command)):
+            return []
+
+        def read() -> list[Found]:
+            folder = (self._workspace / os.path.expanduser(workdir)).resolve()
+            found = checks_in(command, folder, self._configured)
+            return [each for each in found if each.runner.folder.is_relative_to(self._workspace)]
+
+        return await asyncio.to_thread(read)
+
+    async def _record(
+        self,
+        command: str,
+        found: Sequence[Found],
+        exit_code: int | None,
+        output: str,
+        before: Checkpoint | None,
+        after: Checkpoint | None = None,
+        ran_alone: bool = True,
+    ) -> None:
+        """Notes a line of checks that has ended. `ran_alone` says that the model waited for it."""
+        if all(proves_nothing(each.runner, exit_code, output) for each in found):
+            return
+        state = before
+        if exit_code is not None:
+            state = await self._checked(found, before, after, ran_alone)
+        output = await asyncio.to_thread(self._mask, encodable(output))
+        shown = both_ends(output, _STORED_CHARACTERS)
+        for is_hidden in (True, False):
+            if runners := [each.runner for each in found if each.is_hidden == is_hidden]:
+                code = None if is_hidden else exit_code
+                self._add(_Run(self._mask(encodable(command)), runners, code, shown, state))
 
     async def _checked(
-        self, found: Sequence[Found], before: Checkpoint | None, ran_alone: bool
+        self,
+        found: Sequence[Found],
+        before: Checkpoint | None,
+        after: Checkpoint | None,
+        ran_alone: bool,
     ) -> Checkpoint | None:
-        """Gives the state of the files that a line's checks saw, once it has ended."""
+        """Gives the state of the files that a line's checks saw, and learns which they write."""
         is_first = all(each.is_first for each in found)
         if not all(each.is_last for each in found):
             return before if is_first else None  # as in `git stash && pytest && git stash pop`
-        after = await self.state()
-        if is_first:
-            await self._note_reports(before, after, only_new=not ran_alone)
-        if is_first and before and after and any(each.runner.runs_tests for each in found):
-            # Tests do not edit source, so that was a fixer on their line, or the user.
-            source = list(filter(is_source, await self.changed(before, after)))
-            if source and source != await self._among_new(source, before, after):
-                return before
+        after = after or await self.state()
+        changed = await self.changed(before, after) if is_first else {}
+        for path, difference in changed.items():
+            # Unless the check ran alone, the model may have edited an old file meanwhile.
+            if not (is_source(path) or is_test_file(path)) and (
+                ran_alone or difference.is_new_file
+            ):
+                self._reports.add(path)
+        edits_source = any(is_source(path) and not changed[path].is_new_file for path in changed)
+        if edits_source and any(each.runner.runs_tests for each in found):
+            return before  # tests edit no source, so that was a fixer on their line, or the user
         return after if ran_alone else before
-
-    async def _note_reports(
-        self, before: Checkpoint | None, after: Checkpoint | None, only_new: bool
-    ) -> None:
-        """Learns which files a check writes. While it ran, the model may have edited old ones."""
-        changed = await self.changed(before, after)
-        written = [path for path in changed if not (is_source(path) or is_test_file(path))]
-        if only_new and before and after:
-            written = await self._among_new(written, before, after)
-        self._reports.update(written)
 
     def _add(self, run: _Run) -> None:
         """Puts a run in place of those that it repeats. A hidden result overrules no other."""
@@ -254,28 +266,17 @@ class Checks:
 
         with contextlib.ExitStack() as stack:
             stack.callback(session.printed.subscribe(keep))
-            await self.record(command, found, None, output, before, ran_alone=False)
+            await self._record(command, found, None, output, before, ran_alone=False)
             await asyncio.wait([session.child.exited])
         async with self._recording:
             output += await asyncio.to_thread(readable, bytes(tail))
-            await self.record(command, found, _exit_code(session), output, before, ran_alone=False)
+            await self._record(command, found, _exit_code(session), output, before, ran_alone=False)
 
-    async def _tests_changed(
-        self, start: Checkpoint | None, now: Checkpoint | None
-    ) -> tuple[str, ...]:
-        tests = list(filter(is_test_file, await self.changed(start, now)))
-        if not (tests and start and now):
-            return ()
-        new = await self._among_new(tests, start, now)
-        return tuple(encodable(path) for path in sorted(tests) if path not in new)
 
-    async def _among_new(self, paths: list[str], old: Checkpoint, new: Checkpoint) -> list[str]:
-        """Gives those of the changed `paths` that `old` lacks."""
-        with contextlib.suppress(AgentError):
-            compare = self._recorder.checkpoints.compare
-            differences = await self._recorder.in_thread(lambda: compare(old, new))
-            return [path for path in paths if not differences[path].old.oid]
-        return []
+def _edited_tests(changed: Mapping[str, Difference]) -> tuple[str, ...]:
+    """Lists the tests that were changed or removed. A new one weakens nothing."""
+    old = (path for path, difference in changed.items() if not difference.is_new_file)
+    return tuple(encodable(path) for path in sorted(old) if is_test_file(path))
 
 
 def _exit_code(session: Session | None) -> int | None:

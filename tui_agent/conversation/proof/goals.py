@@ -1,8 +1,6 @@
 """A goal: each time the model stops, the app checks it, and sends the model back until it holds."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,10 +10,9 @@ from tui_agent.base.observable import Signal
 from tui_agent.base.text.app_tags import wrapped
 from tui_agent.base.text.cut import Mask
 from tui_agent.base.text.visible import encodable, one_line
+from tui_agent.base.text.words import first_of
 from tui_agent.changes.checkpoints.manifest import Checkpoint
 from tui_agent.conversation.proof.checks import Checks
-from tui_agent.conversation.proof.command_lines import Found, strictly
-from tui_agent.conversation.proof.runners import Runner
 from tui_agent.conversation.proof.running import CheckResult
 from tui_agent.history.entries import Goal, GoalState, goal_in
 from tui_agent.history.journal import Journal
@@ -24,6 +21,7 @@ from tui_agent.tools.events import Occupied
 from tui_agent.tools.tool import Caller, Outcome, Tool, never, verb_and
 
 MOST_IDLE_ROUNDS = 3
+_MOST_NAMED = 100
 _JUDGE = """\
 Judge whether this goal is met in the workspace as it is now:
 {goal}
@@ -56,7 +54,6 @@ class Goals:
         self,
         journal: Journal,
         checks: Checks,
-        workspace: Path,
         run_check: Callable[[str], Awaitable[CheckResult]],
         ask_judge: AskJudge,
         mask: Mask,
@@ -66,7 +63,6 @@ class Goals:
         self.changed: Signal[None] = Signal()
         self._journal = journal
         self._checks = checks
-        self._workspace = workspace
         self._run_check = run_check
         self._ask_judge = ask_judge
         self._mask = mask
@@ -161,10 +157,13 @@ class Goals:
             return ""
         goal = replace(goal, round=goal.round + 1)
         self._put(goal)
-        shortfall = await (self._run(goal, now) if goal.until else self._judge(goal, reply, now))
+        if goal.until:
+            shortfall, now = await self._run(goal, now)
+        else:
+            shortfall = await self._judge(goal, reply, now)
         if self.active is not goal:  # the user has changed it meanwhile
             return "The user has changed the goal." if self.active else ""
-        self._state = await self._checks.state()
+        self._state = now
         self._has_passed = shortfall is None
         if shortfall is None:
             return ""
@@ -198,23 +197,22 @@ class Goals:
         words = "Noted. Now tell the user what you found, and what is left."
         return Outcome(words, words)
 
-    async def _run(self, goal: Goal, before: Checkpoint | None) -> _Shortfall | None:
-        command = goal.until
-        self._emit(Occupied(f"Checking {one_line(self._mask(command), 40)}"))
-        result = await self._run_check(command)
-        workspace = self._workspace
-        whole_line = Runner(workspace, f"goal: {command}")
-        found = await self._checks.find(await asyncio.to_thread(strictly, command, workspace))
-        found = [each._replace(is_last=True) for each in found]  # the whole line is the check
-        found.append(Found(whole_line, is_hidden=False, is_last=True))
-        await self._checks.record(command, found, result.exit_code, result.output, before)
+    async def _run(
+        self, goal: Goal, before: Checkpoint | None
+    ) -> tuple[_Shortfall | None, Checkpoint | None]:
+        """Runs the goal's command. Gives what is amiss, and the files as it left them."""
+        shown = self._mask(goal.until)
+        self._emit(Occupied(f"Checking {one_line(shown, 40)}"))
+        result = await self._run_check(goal.until)
+        after = await self._checks.state()
+        await self._checks.record_goal(goal.until, result, before, after)
         if result.exit_code == 0:
-            return None
-        return _Shortfall(f"`{one_line(self._mask(command))}` {result.ending}.", result.output)
+            return None, after
+        return _Shortfall(f"`{one_line(shown)}` {result.ending}.", result.output), after
 
     async def _judge(self, goal: Goal, reply: str, now: Checkpoint | None) -> _Shortfall | None:
         self._emit(Occupied("Judging the goal"))
-        files = encodable(", ".join((await self._checks.changed(self._checks.start, now))[:100]))
+        files = first_of(list(await self._checks.changed(self._checks.start, now)), _MOST_NAMED)
         task = _JUDGE.format(goal=goal.text, files=files or "none", claim=wrapped("output", reply))
         try:
             answer = await self._ask_judge(task)

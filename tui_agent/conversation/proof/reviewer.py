@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from tui_agent.base.errors import AgentError, ToolError
+from tui_agent.base.paths import from_workspace
 from tui_agent.base.text.app_tags import wrapped
 from tui_agent.base.text.cut import Mask, prefix
 from tui_agent.base.text.file_diff import FileDiff
@@ -128,7 +129,7 @@ class Reviews:
     async def _review(
         self, review: Review, findings: dict[tuple[str, str], Finding], window: int
     ) -> TurnEnd:
-        workspace = self._undo.recorder.checkpoints.workspace
+        workspace = self._undo.workspace
         is_denied = self._gate.rulebook.against_reading
         diffs = [file.diff for file in review.files if not is_denied(workspace / file.path)]
         if not diffs:
@@ -233,7 +234,7 @@ class _ReviewTools:
         return (None if code in _NOT_A_VERDICT else code != 0), result["output"]
 
     def _relative(self, path: str) -> str:
-        return path.removeprefix(f"{self._workspace}/").removeprefix("./")
+        return from_workspace(self._workspace, path).removeprefix("./")
 
     def _clean(self, text: str) -> str:
         return self._mask(encodable(text))

@@ -21,6 +21,7 @@ class CheckResult(NamedTuple):
     exit_code: int
     output: str  # masked, and cut to fit a request
     ending: str  # how it ended, as in "exited with code 1"
+    script: str  # what ran: the command, made strict
 
 
 async def run_check(
@@ -47,4 +48,4 @@ async def run_check(
         ending = f"was ended at its limit of {duration(seconds)} (limits.check_seconds)"
     elif code == _NOT_FOUND:
         ending += ", since a command was not found"
-    return CheckResult(code, result.output, ending)
+    return CheckResult(code, result.output, ending, script)

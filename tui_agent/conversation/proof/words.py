@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tui_agent.base.text.markdown import fenced
-from tui_agent.base.text.visible import one_line
+from tui_agent.base.text.words import first_of
 from tui_agent.history.entries import CheckRecord, Finding, Proof
 
 _MOST_NAMED = 3
@@ -53,5 +53,4 @@ def _commands(checks: Sequence[CheckRecord]) -> str:
 
 
 def _some(names: Sequence[str]) -> str:
-    listed = ", ".join(one_line(name, 60) for name in names[:_MOST_NAMED])
-    return f"{listed} and more" if len(names) > _MOST_NAMED else listed
+    return first_of(names, _MOST_NAMED, width=60)

@@ -13,9 +13,11 @@ from msgspec.structs import replace
 
 from tui_agent.base.errors import AgentError, ToolError
 from tui_agent.base.text.visible import encodable
+from tui_agent.base.text.words import first_of
 from tui_agent.changes import rollback
 from tui_agent.changes.branch import BranchBase
-from tui_agent.changes.checkpoints.checkpoints import Difference
+from tui_agent.changes.checkpoints.async_checkpoints import AsyncCheckpoints
+from tui_agent.changes.checkpoints.checkpoints import Checkpoints, Difference
 from tui_agent.changes.checkpoints.coverage import is_remade
 from tui_agent.changes.checkpoints.manifest import UNKNOWN, Checkpoint
 from tui_agent.changes.review import ChangedFile, changed_files, plan_revert
@@ -78,13 +80,14 @@ class Review(Struct, frozen=True):
 
 
 class UndoManager:
-    def __init__(self, recorder: Recorder, journal: Journal) -> None:
+    def __init__(self, checkpoints: Checkpoints, recorder: Recorder, journal: Journal) -> None:
+        self.workspace = checkpoints.workspace
         self.recorder = recorder
         self._journal = journal
-        self._checkpoints = recorder.checkpoints
-        self._store = recorder.checkpoints.store
-        self._in_thread = recorder.in_thread
-        self._unfinished = Unfinished(self._checkpoints.workspace, journal)
+        self._checkpoints = checkpoints
+        self._store = checkpoints.store
+        self._in_thread = AsyncCheckpoints(checkpoints).run
+        self._unfinished = Unfinished(self.workspace, journal)
 
     async def begin_turn(self) -> None:
         """Starts a turn in the journal. An undo that was cut short is given up."""
@@ -183,14 +186,14 @@ class UndoManager:
         start = spans.first_checkpoint(self._journal.entries)
         if start is None:
             return ""
+        checkpoints = self._checkpoints
         try:
-            changed = await self.recorder.changed_between(
-                start.checkpoint, await self.recorder.state()
+            files = await self._in_thread(
+                lambda: list(checkpoints.changed_files(start.checkpoint, checkpoints.take()))
             )
         except AgentError:
             return ""
-        files = [encodable(path) for path, is_ignored in changed.items() if not is_ignored]
-        return f"Files changed so far: {', '.join(files[:_LISTED_FILES])}" if files else ""
+        return f"Files changed so far: {first_of(files, _LISTED_FILES)}" if files else ""
 
     def _plan(
         self, snapshots: Sequence[Snapshot], begun: Changes | None, uncovered: Sequence[str]
@@ -198,7 +201,7 @@ class UndoManager:
         if not snapshots:
             return Rollback()
         changes = spans.changes_in(self._checkpoints, snapshots, self._checkpoints.take)
-        workspace = self._checkpoints.workspace
+        workspace = self.workspace
         # The releases noted nothing of what they left out, and that was every ignored file.
         left_out = [
             path
@@ -276,7 +279,7 @@ class UndoManager:
         return Review(scope, files, uncovered=[encodable(path) for path in uncovered])
 
     def _review_branch(self, since: str, commit: str) -> Review:
-        base = BranchBase(self._checkpoints.workspace, since, commit)
+        base = BranchBase(self.workspace, since, commit)
         if commit:
             differences = base.compare_commits()
         else:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tui_agent.base.text.visible import one_line
-from tui_agent.base.text.words import plural
+from tui_agent.base.text.words import first_of, plural
 from tui_agent.history.entries import ChangeSummary, Entry
 from tui_agent.history.spans import summaries_in
 
@@ -17,14 +17,15 @@ def reverted(path: str, hunk: str | None) -> str:
 
 
 def revert_taken_back(paths: Sequence[str]) -> str:
-    return f"The user took back their revert of {_listed(paths)}."
+    return f"The user took back their revert of {first_of(paths, _MOST_LISTED)}."
 
 
 def spared(paths: Sequence[str]) -> str:
     """News of what an undo left as it was. It is empty if there was none."""
     if not paths:
         return ""
-    return f"The user undid some of your work, but kept these as they were: {_listed(paths)}."
+    kept = first_of(paths, _MOST_LISTED)
+    return f"The user undid some of your work, but kept these as they were: {kept}."
 
 
 def files_restored(paths: Sequence[str], request: str) -> str:
@@ -33,7 +34,7 @@ def files_restored(paths: Sequence[str], request: str) -> str:
         return ""
     return (
         "The user put these files back as they were before the message "
-        f'"{one_line(request)}": {_listed(paths)}.'
+        f'"{one_line(request)}": {first_of(paths, _MOST_LISTED)}.'
     )
 
 
@@ -44,10 +45,5 @@ def files_kept(dropped: Sequence[Entry]) -> str:
         return ""
     return (
         "The user took back some later messages, but kept the changes that those led to, "
-        f"in {plural(changes.files, 'file')}: {_listed(changes.paths)}."
+        f"in {plural(changes.files, 'file')}, among them {', '.join(changes.paths[:_MOST_LISTED])}."
     )
-
-
-def _listed(paths: Sequence[str]) -> str:
-    listed = ", ".join(paths[:_MOST_LISTED])
-    return f"{listed} and more" if len(paths) > _MOST_LISTED else listed

@@ -13,20 +13,21 @@ from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Sequ
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tui_agent.base.errors import AgentError, StoreError, ToolError
+from tui_agent.base.errors import StoreError, ToolError
+from tui_agent.base.paths import from_workspace
 from tui_agent.base.tasks import Tasks
 from tui_agent.base.text.file_diff import FileDiff
 from tui_agent.base.text.visible import encodable
 from tui_agent.changes import space
+from tui_agent.changes.checkpoints.async_checkpoints import cause_of
 from tui_agent.changes.checkpoints.checkpoints import Checkpoints
-from tui_agent.changes.checkpoints.manifest import Checkpoint, State
-from tui_agent.changes.edits import steps_of
-from tui_agent.changes.git.state import from_workspace
+from tui_agent.changes.checkpoints.manifest import Checkpoint
 from tui_agent.changes.review import changed_files
-from tui_agent.changes.steps import Changes, Step, changes_between
+from tui_agent.changes.steps import Changes, Step, changes_between, steps_of
+from tui_agent.conversation.undo.known_files import KnownFiles
 from tui_agent.conversation.undo.set_aside import SetAside
 from tui_agent.conversation.undo.summary import irreplaceable
-from tui_agent.conversation.undo.turn_record import TurnRecord, cause_of
+from tui_agent.conversation.undo.turn_record import TurnRecord
 from tui_agent.history.entries import Snapshot, TurnStart
 from tui_agent.history.journal import Journal
 from tui_agent.history.spans import IN_A_COMMAND, snapshots_in
@@ -49,15 +50,18 @@ class Recorder:
 
     def __init__(
         self,
+        checkpoints: Checkpoints,
+        known_files: KnownFiles,
         machine: Machine,
         journal: Journal,
         gate: Gate,
         notify: Callable[[Notice], None],
         tell_model: Callable[[str], None],
     ) -> None:
-        self.checkpoints = Checkpoints(machine.paths.workspace, machine.paths.hidden)
-        self.guard = SetAside(self.checkpoints, machine.paths, gate, notify, tell_model, self._keep)
         self.is_ending_turn = False
+        self._checkpoints = checkpoints
+        self._known_files = known_files
+        self._guard = SetAside(checkpoints, machine.paths, gate, notify, tell_model, self._keep)
         self._machine = machine
         self._journal = journal
         self._gate = gate
@@ -72,10 +76,8 @@ class Recorder:
         self._edits: list[Step] = []  # in the span
         self._written: set[str] = set()  # in the span, by scripts
         self._unshown = Changes()
-        self._seen: Checkpoint | None = None  # what the model knows of
-        self._restored: dict[str, State] = {}  # by an undo, since then
         self._has_measured = False
-        self._turn = TurnRecord(self.checkpoints, journal, notify)
+        self._turn = TurnRecord(self._checkpoints, journal, notify)
         self._stop_watching = machine.sessions.changed.subscribe(self._on_session_changed)
         self._taking_over = self._work.start(self._locked(self._take_over()))
 
@@ -87,19 +89,19 @@ class Recorder:
         async with self._lock:
             checkpoint = await self._end_span()
             self._journal.append(TurnStart())
-            self._turn = TurnRecord(self.checkpoints, self._journal, self._notify)
+            self._turn = TurnRecord(self._checkpoints, self._journal, self._notify)
             self._turn.is_running = True
             if checkpoint:
                 await self._begin_span(checkpoint)
-            elif self.guard.is_armed:
+            elif self._guard.is_armed:
                 await self._watch(is_recorded=True, is_guarded=True)
 
     def prepare(self) -> None:
         """Begins the turn's first checkpoint. Call it when the first request is out."""
 
         def note(first: asyncio.Task[Checkpoint | None]) -> None:
-            if self._seen is None and not first.cancelled():  # for a turn that only reads
-                self._seen = first.result()
+            if not first.cancelled():
+                self._known_files.turn_began(first.result())
 
         self._turn.prepare(self._work).add_done_callback(note)
 
@@ -126,12 +128,12 @@ class Recorder:
         self._stop_watching()
         self._polling.cancel()
         if not self._span:
-            self.checkpoints.cancel()
+            self._checkpoints.cancel()
             self._notify = lambda _: None
         async with self._lock:
             await self._end_span()
-            await self.guard.check()
-            await self.guard.aclose()
+            await self._guard.check()
+            await self._guard.aclose()
         await self._work.wait()
 
     # What processes and file tools report
@@ -144,13 +146,13 @@ class Recorder:
         self._calls += 1
         try:
             outcome = await proceed(use, caller)
-            workspace = self.checkpoints.workspace
+            workspace = self._checkpoints.workspace
             self._written.update(from_workspace(workspace, path) for path in outcome.written)
             return outcome
         finally:
             self._calls -= 1
             if self._calls and runs:  # a script's call, after which the script goes on
-                await self._locked(self.guard.check())
+                await self._locked(self._guard.check())
             elif self._is_watching:
                 await self._locked(self._settle(looks=runs))
 
@@ -189,7 +191,7 @@ class Recorder:
         lasting = [change for change in changes if not change.path.is_relative_to(temporary)]
         await self._turn.wait_for_start(self._work)
         try:
-            steps = await asyncio.to_thread(steps_of, self.checkpoints.store, lasting)
+            steps = await asyncio.to_thread(steps_of, self._checkpoints.store, lasting)
         except (ToolError, OSError) as error:
             self._turn.trouble = cause_of(error)
             await self._turn.go_on_uncovered(gate)
@@ -202,44 +204,18 @@ class Recorder:
         checkpoint = await self._take()
         if checkpoint is None:
             return []
-        return await self.in_thread(lambda: irreplaceable(self.checkpoints, checkpoint))
+        return await self._turn.attempt(lambda: irreplaceable(self._checkpoints, checkpoint)) or []
 
     def is_guarded(self, path: Path) -> bool:
         """Whether other programs run this file. It blocks."""
-        return self.guard.covers(path)
+        return self._guard.covers(path)
 
-    # What others want to know
+    # For undo, and the screen
 
     async def caught_up(self) -> None:
         """Returns once the journal has all that has been seen so far."""
         await asyncio.shield(self._taking_over)
         await self._locked(self._settle(looks=False))
-
-    async def state(self) -> Checkpoint:
-        """Takes a checkpoint, which `changed_between` can compare with another."""
-        return await self.in_thread(self.checkpoints.take)
-
-    async def changed_between(self, old: Checkpoint, new: Checkpoint) -> dict[str, bool]:
-        """Returns the files that differ, each with whether git ignores it."""
-        return await self.in_thread(lambda: self.checkpoints.changed_files(old, new))
-
-    async def changed_by_user(self) -> list[str]:
-        """Returns the files that changed since the last turn ended, or since this was last asked.
-
-        Those that git ignores are left out, and so are those that an undo restored.
-        """
-        taken = (each.checkpoint for each in reversed(snapshots_in(self._journal.entries)))
-        seen = self._seen or next((each for each in taken if each.tree), None)
-        if seen is None:
-            return []
-        self._seen = now = await self.state()
-        restored, self._restored = self._restored, {}
-        differences = await self.in_thread(lambda: self.checkpoints.compare(seen, now))
-        return [
-            encodable(path)
-            for path, is_ignored in (await self.changed_between(seen, now)).items()
-            if not is_ignored and differences[path].new != restored.get(path)
-        ]
 
     async def new_diffs(self, skip: Collection[str]) -> list[FileDiff]:
         """Returns what processes have changed since the last call."""
@@ -249,7 +225,7 @@ class Recorder:
             if not wanted:
                 return []
             files = await self._turn.attempt(
-                lambda: changed_files(self.checkpoints, wanted, most_compared=_MOST_DIFFS)
+                lambda: changed_files(self._checkpoints, wanted, most_compared=_MOST_DIFFS)
             )
             return [file.diff for file in files or ()]
 
@@ -264,27 +240,17 @@ class Recorder:
                 if self._turn.is_running:  # a revert
                     self._turn.changes.append(changes)
             finally:
-                self._restored |= {step.path: step.new for step in changes.files}
+                self._known_files.undone(changes)
                 if was_open:
                     await self._begin_span(await self._take())
-                if self.guard.is_armed:
+                if self._guard.is_armed:
                     await self._arm()
-
-    async def in_thread(self, work: Callable[[], T]) -> T:
-        """Runs blocking work on the checkpoints. Raises `AgentError` if it fails."""
-        try:
-            return await asyncio.to_thread(work)
-        except ToolError:
-            self.checkpoints.distrust()
-            raise
-        except OSError as error:
-            raise AgentError(f"Cannot use the checkpoints: {cause_of(error)}.") from error
 
     # Spans. What changes one needs the lock.
 
     @property
     def _is_watching(self) -> bool:
-        return self._span is not None or self.guard.is_armed
+        return self._span is not None or self._guard.is_armed
 
     @property
     def _is_held(self) -> bool:
@@ -308,7 +274,7 @@ class Recorder:
         else:
             shielded = await self._machine.shielded_checkouts()
         begins_span = is_recorded and not self._span
-        begins_guard = is_guarded and not self.guard.is_armed
+        begins_guard = is_guarded and not self._guard.is_armed
         if begins_span or begins_guard or shielded != self._shielded:
             await self._start_afresh(is_recorded, is_guarded, shielded)
 
@@ -316,15 +282,15 @@ class Recorder:
         self, is_recorded: bool, is_guarded: bool, shielded: tuple[Checkout, ...]
     ) -> None:
         self._shielded = shielded
-        await self.guard.check()
+        await self._guard.check()
         if is_recorded or self._span:
             await self._begin_span(await self._end_span() or await self._take())
-        if is_guarded or self.guard.is_armed:
+        if is_guarded or self._guard.is_armed:
             await self._arm()
         self._keep_polling()
 
     async def _arm(self) -> None:
-        await self.guard.arm(self._span.checkpoint if self._span else None, self._shielded)
+        await self._guard.arm(self._span.checkpoint if self._span else None, self._shielded)
 
     async def _settle(self, looks: bool = True) -> None:
         """Ends the watch once nothing runs. Until then, it `looks` at what has changed."""
@@ -340,16 +306,16 @@ class Recorder:
             if has_work:
                 await self._begin_span(checkpoint)
         else:
-            await self.guard.check()
+            await self._guard.check()
         if not has_work:
-            self.guard.disarm()
+            self._guard.disarm()
 
     async def _begin_span(self, checkpoint: Checkpoint | None) -> None:
         if checkpoint is None:
             return
         turn = self._turn
         turn.start_at(checkpoint)
-        workspace = self.checkpoints.workspace
+        workspace = self._checkpoints.workspace
         roots = tuple(encodable(os.path.relpath(each.root, workspace)) for each in self._shielded)
         before = Snapshot("before", checkpoint, time.time_ns(), shielded=roots)
         try:
@@ -367,7 +333,7 @@ class Recorder:
         if before is None:
             return None
         checkpoint = await self._take()
-        if await self.guard.check(checkpoint):
+        if await self._guard.check(checkpoint):
             checkpoint = await self._take()
         edits, written = self._edits, self._written
         self._span, self._edits, self._written = None, [], set()
@@ -379,7 +345,7 @@ class Recorder:
             return checkpoint
         with contextlib.suppress(StoreError):  # it is kept for the next try
             await self._journal.save()
-        span = (self.checkpoints, before.checkpoint, checkpoint, IN_A_COMMAND)
+        span = (self._checkpoints, before.checkpoint, checkpoint, IN_A_COMMAND)
         changes = await self._turn.attempt(
             lambda: changes_between(*span, edits, own, before.shielded)
         )
@@ -389,7 +355,7 @@ class Recorder:
                 unknown = tuple(step for step in changes.files if step.doubt)
                 self._unshown = Changes.joined([self._unshown, Changes(unknown)])
         so_far = Changes.joined(self._turn.changes)
-        await self._turn.attempt(lambda: space.trim_copies(self.checkpoints.store, so_far))
+        await self._turn.attempt(lambda: space.trim_copies(self._checkpoints.store, so_far))
         return checkpoint
 
     async def _write(self, steps: list[Step], write: Callable[[], None]) -> None:
@@ -400,7 +366,7 @@ class Recorder:
         except (ToolError, OSError):
             await self._note([Step(step.path, step.new, step.old) for step in steps])
             raise
-        await self.guard.accept(steps)
+        await self._guard.accept(steps)
 
     async def _keep(self, steps: list[Step], write: Callable[[], None]) -> None:
         await self._locked(self._write(steps, write))
@@ -409,7 +375,7 @@ class Recorder:
         if not steps:
             return
         changes = Changes(tuple(steps))
-        record = await asyncio.to_thread(self.checkpoints.store.write_record, changes)
+        record = await asyncio.to_thread(self._checkpoints.store.write_record, changes)
         if self._span:
             self._edits += steps
         else:
@@ -424,7 +390,7 @@ class Recorder:
         """A session may write a guarded file at any time, and no event tells of a daemon's end."""
         while self._is_watching:
             await asyncio.sleep(_POLL_SECONDS)
-            await self._locked(self.guard.check() if self._is_held else self._settle(looks=False))
+            await self._locked(self._guard.check() if self._is_held else self._settle(looks=False))
 
     def _on_session_changed(self, session: Session) -> None:
         if not session.live and not session.origin.by_user and self._is_watching:
@@ -441,8 +407,7 @@ class Recorder:
             await self._watch(is_recorded=False, is_guarded=True)
 
     async def _note_end(self, checkpoint: Checkpoint) -> None:
-        self._seen = checkpoint
-        self._restored = {}
+        self._known_files.turn_ended(checkpoint)
         self._unshown = Changes()
         await self._turn.end_at(checkpoint)
         if not self._has_measured:
@@ -450,10 +415,10 @@ class Recorder:
             self._work.start(self._suggest_pruning())
 
     async def _suggest_pruning(self) -> None:
-        taken = await self._turn.attempt(lambda: space.space_taken(self.checkpoints.store))
+        taken = await self._turn.attempt(lambda: space.space_taken(self._checkpoints.store))
         if taken and taken > space.WORTH_PRUNING:
             size = f"{taken / (1 << 30):.1f} GB"
             self._notify(Notice(f"Checkpoints take {size}. `tui-agent prune` frees them."))
 
     async def _take(self) -> Checkpoint | None:
-        return await self._turn.attempt(self.checkpoints.take)
+        return await self._turn.attempt(self._checkpoints.take)

@@ -9,7 +9,8 @@ from pathlib import Path
 from tui_agent.base.errors import AgentError, ToolError
 from tui_agent.base.folders import workspace_state, write_private
 from tui_agent.base.tasks import Tasks
-from tui_agent.base.text.visible import encodable, one_line
+from tui_agent.base.text.visible import encodable
+from tui_agent.base.text.words import first_of
 from tui_agent.changes.checkpoints.checkpoints import Checkpoints, Difference
 from tui_agent.changes.checkpoints.manifest import UNKNOWN, Checkpoint
 from tui_agent.changes.checkpoints.restore import restore
@@ -21,6 +22,8 @@ from tui_agent.permissions.approvals import Approval, Question
 from tui_agent.permissions.gate import Gate
 from tui_agent.sandbox.path_policy import PathPolicy
 from tui_agent.workspace.checkouts import Checkout
+
+_MOST_NAMED = 10
 
 # Makes these steps with a function that blocks, and records them as the agent's.
 Keep = Callable[[list[Step], Callable[[], None]], Awaitable[None]]
@@ -144,4 +147,4 @@ class SetAside:
 
 
 def _names(paths: Iterable[str]) -> str:
-    return one_line(encodable(", ".join(paths)), 300)
+    return first_of(list(paths), _MOST_NAMED)

@@ -6,7 +6,7 @@ from tui_agent.base.text.visible import encodable
 from tui_agent.changes.checkpoints.checkpoints import Checkpoints
 from tui_agent.changes.checkpoints.coverage import is_remade, touched_since
 from tui_agent.changes.checkpoints.manifest import UNKNOWN, Checkpoint
-from tui_agent.changes.git.rollback import load
+from tui_agent.changes.git.state import stored
 from tui_agent.changes.git.words import what_was_done
 from tui_agent.changes.review import changed_files
 from tui_agent.changes.steps import Changes
@@ -65,7 +65,7 @@ def irreplaceable(checkpoints: Checkpoints, checkpoint: Checkpoint) -> list[str]
     """Returns the files and folders that were left out for their size."""
     workspace = checkpoints.workspace
     return [
-        encodable(path)
+        path
         for path in sorted(checkpoints.manifest(checkpoint).uncovered)
         if (path.endswith("/") and not is_remade(workspace, path)) or (workspace / path).is_file()
         if workspace / path not in checkpoints.hidden
@@ -75,7 +75,7 @@ def irreplaceable(checkpoints: Checkpoints, checkpoint: Checkpoint) -> list[str]
 def _git_words(checkpoints: Checkpoints, changes: Changes) -> list[str]:
     words = []
     for root, chain in changes.by_root().items():
-        old, new = (load(checkpoints.store, each) for each in (chain[0].old, chain[-1].new))
+        old, new = (stored(checkpoints.store, each) for each in (chain[0].old, chain[-1].new))
         if known := new or old:
             place = "" if root.partition("/")[0] in (".", "..") else f" in {root}"
             done = what_was_done(known.checkout(checkpoints.workspace, root), old, new)

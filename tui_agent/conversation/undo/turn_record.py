@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from tui_agent.base.errors import ToolError
 from tui_agent.base.tasks import Tasks
-from tui_agent.base.text.visible import encodable
+from tui_agent.changes.checkpoints.async_checkpoints import cause_of
 from tui_agent.changes.checkpoints.checkpoints import Checkpoints
 from tui_agent.changes.checkpoints.manifest import Checkpoint
 from tui_agent.changes.steps import Changes
@@ -94,10 +94,3 @@ class TurnRecord:
         except (ToolError, OSError) as error:
             self.trouble = cause_of(error)
             return None
-
-
-def cause_of(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        place = f"{error.filename}: " if error.filename else ""
-        return encodable(place + error.strerror)
-    return str(error).removesuffix(".")

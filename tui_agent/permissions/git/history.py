@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tui_agent.base.text.visible import encodable, one_line
+from tui_agent.base.text.words import first_of
 from tui_agent.permissions.git.commands import GitCall
 from tui_agent.permissions.git.programs import GitSetup, UnreadableError
 from tui_agent.permissions.git.setups import GitSetups
@@ -29,6 +29,7 @@ _SECRET_NAME = re.compile(
 _SECRET_START = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY|_authToken\s*=\s*[\w-]")
 _BYTES_READ = 1024
 _MOST_READ = 5000
+_MOST_NAMED = 5
 _LOOSE_COMMAND = re.compile(r"(?<![\w./-])(?:git|cd)[ \t][^;&|<>()\n]*")
 _CONTINUING = ("continue", "abort", "skip", "quit", "edit-todo")
 
@@ -64,7 +65,7 @@ def concerns(steps: Sequence[Step], setups: GitSetups) -> list[Concern]:
             elif call.subcommand == "commit":
                 new = added.get(checkout, set()).union(_staged(setup))
                 if secrets := sorted(secrets_among(checkout.root, new)):
-                    found.append(f"commits {one_line(encodable(', '.join(secrets)))}")
+                    found.append(f"commits {first_of(secrets, _MOST_NAMED)}")
             elif call.subcommand in ("switch", "checkout") and len(call.arguments) == 1:
                 tips[checkout] = "@{-1}" if call.arguments == ("-",) else call.arguments[0]
             if _rewrites_pushed(setup, call, tips.get(checkout, "HEAD")):

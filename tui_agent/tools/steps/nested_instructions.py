@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tui_agent.base.observable import Signal
 from tui_agent.loop.events import Notice
-from tui_agent.loop.messages import Message, UserMessage
+from tui_agent.loop.messages import Message, is_in_news
 from tui_agent.settings.guidance import Guidance
 from tui_agent.settings.instructions import Instruction
 from tui_agent.settings.user_files import Findings
@@ -40,7 +40,7 @@ class NestedInstructions:
         for problem in set(findings.problems) - self._reported:
             self._reported.add(problem)
             self._notices.emit(Notice(problem, "warning"))
-        fresh = [instruction for instruction in found if not _is_in(context, instruction)]
+        fresh = [each for each in found if not is_in_news(context, each.heading)]
         if not fresh:
             return []
         return ["These instructions apply to files that you touched.", *map(str, fresh)]
@@ -48,9 +48,3 @@ class NestedInstructions:
     def _read(self, touched: set[Path], findings: Findings) -> list[Instruction]:
         paths = [Path(os.path.realpath(path)) for path in touched if os.path.exists(path)]
         return self._guidance.instructions_for(paths, findings)
-
-
-def _is_in(context: Sequence[Message], instruction: Instruction) -> bool:
-    """The context itself is the record, so a resume, an undo and a compaction need no care."""
-    news = (each for each in context if isinstance(each, UserMessage) and each.kind == "news")
-    return any(instruction.heading in each.text for each in news)

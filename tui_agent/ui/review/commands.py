@@ -181,4 +181,4 @@ def _summary(changes: ChangeSummary) -> str:
 
 
 def _some(names: Sequence[str]) -> str:
-    return first_of([one_line(name) for name in names], _MOST_NAMED)
+    return first_of(names, _MOST_NAMED)
