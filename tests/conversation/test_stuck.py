@@ -47,7 +47,7 @@ async def test_the_same_test_after_each_new_edit_is_no_circle(workspace):
 
 
 async def test_waiting_never_counts(workspace, monkeypatch):
-    monkeypatch.setattr("tui_agent.terminal.manager.poll_seconds", lambda _, asked: asked)
+    monkeypatch.setattr("tui_agent.terminal.session.Session.begin_poll", lambda _, asked: asked)
     polls = [does("write_stdin", session_id=1, yield_time_ms=0) for _ in range(11)]
     naps = [runs("sleep 0; test -e ready") for _ in range(11)]
     async with driving(workspace, runs("cat"), *polls, *naps, "Done.") as driver:

@@ -13,7 +13,7 @@ from tests.support.providers import rules
 from tests.support.server import Raw, Say
 from tui_agent import AssistantMessage, GatewayError, Request, ToolResult, UserMessage
 from tui_agent.gateways.image_budget import ImageBudget
-from tui_agent.gateways.images import ImageFallback
+from tui_agent.gateways.image_fallback import ImageFallback
 from tui_agent.gateways.quirks import Quirks
 from tui_agent.gateways.resize import resized
 from tui_agent.loop.events import Notice

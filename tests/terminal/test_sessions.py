@@ -10,7 +10,6 @@ from tui_agent.terminal import pty
 from tui_agent.terminal.manager import Launch, WaitOptions
 from tui_agent.terminal.steering import Steering
 from tui_agent.terminal.waiting import Wait, wait_state
-from tui_agent.terminal.yield_window import poll_seconds
 
 LONG = 60_000  # a window that a test never waits out
 
@@ -106,9 +105,10 @@ async def test_a_poll_with_no_output_waits_out_its_window(manager):
 
 async def test_polls_back_off_so_that_two_minutes_take_few_requests(manager):
     await manager.exec_command("sleep 120; echo done", yield_time_ms=0)
-    assert [poll_seconds(manager.find(1), 1) for _ in range(9)] == [1, 1, 2, 4, 8, 16, 32, 60, 60]
+    session = manager.find(1)
+    assert [session.begin_poll(1) for _ in range(9)] == [1, 1, 2, 4, 8, 16, 32, 60, 60]
     await manager.exec_command("true")
-    assert poll_seconds(manager.find(1), 1) == 1
+    assert session.begin_poll(1) == 1
 
 
 async def test_ctrl_c_interrupts(manager):

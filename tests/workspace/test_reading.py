@@ -112,6 +112,9 @@ def test_nested_repositories_forced_files_and_named_folders_are_found(workspace)
             == [hit.path for hit in search("hit", workspace, glob)]
             == ["nest/in/a.py"]
         )
+    assert list_files(workspace, "*.{md,{py,log}}") == ["kept.log", "nest/in/a.py"]
+    with pytest.raises(ToolError, match="over 1,000 patterns"):
+        list_files(workspace, "{a,b}" * 40)
     assert [hit.path for hit in search("hit", workspace, ".")] == ["kept.log", "nest/in/a.py"]
     assert search("hit", workspace / "vendor/x") == [Match("a", 1, "hit")]
 

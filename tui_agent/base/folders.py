@@ -42,6 +42,7 @@ def codex_folder() -> Path:
 
 
 def offline() -> bool:
+    """Whether the app must make no request of its own accord."""
     return os.environ.get("TUI_AGENT_OFFLINE", "") not in ("", "0")
 
 

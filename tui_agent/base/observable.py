@@ -1,4 +1,4 @@
-"""The one way in which models tell their observers of a change."""
+"""The one way in which an object tells its observers of a change."""
 
 import logging
 from collections.abc import Callable

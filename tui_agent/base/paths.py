@@ -1,10 +1,13 @@
-"""Where a path leads, and what it lies in."""
+"""Where a path leads, what it lies in, and the paths that a pattern stands for."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 _MOST_LINKS = 40  # the kernel's own limit
+_CHOICES = re.compile(r"\{([^{}]*)\}")
+_MOST_EXPANSIONS = 1000
 
 
 def real(path: str | Path) -> Path:
@@ -51,3 +54,25 @@ def lineage(path: str) -> list[str]:
     """Returns the path itself, and each folder that it lies in."""
     parts = path.rstrip("/").split("/")
     return ["/".join(parts[:length]) for length in range(len(parts), 0, -1)]
+
+
+def without_braces(patterns: Iterable[str]) -> list[str]:
+    """Turns `*.{ts,tsx}` into `*.ts` and `*.tsx`, since git's patterns have no braces.
+
+    Raises `ValueError` if they stand for too many.
+    """
+    plain = []
+    for pattern in patterns:
+        waiting = [pattern]
+        expansions = 0
+        while waiting:
+            before, *rest = _CHOICES.split(waiting.pop(), maxsplit=1)
+            if not rest:
+                plain.append(before)
+                continue
+            choices = rest[0].split(",")
+            expansions += len(choices)
+            if expansions > _MOST_EXPANSIONS:
+                raise ValueError(f"its braces stand for over {_MOST_EXPANSIONS:,} patterns")
+            waiting += [before + choice + rest[1] for choice in reversed(choices)]
+    return plain

@@ -235,7 +235,7 @@ class _WorkspaceWiring:
     def _machine(self, choice: sandbox.Choice) -> Machine:
         paths = self.paths
         settings = self.config.sandbox
-        sessions = SessionManager(paths.workspace, _logs=paths.logs)
+        sessions = SessionManager(paths.workspace, logs=paths.logs)
         sessions.user_present = self.approvals.user_present
         allowed = [HostPattern.parse(text) for text in settings.allow_hosts]
         network = Network(

@@ -15,7 +15,7 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from tui_agent.gateways.failures import ServerError
-from tui_agent.gateways.images import images_in
+from tui_agent.gateways.image_fallback import images_in
 from tui_agent.gateways.quirks import Quirks
 from tui_agent.gateways.remedies import fingerprint, fingerprints
 from tui_agent.gateways.resize import MOST_PIXELS, resized
@@ -28,8 +28,8 @@ LEFT_OUT = (
     f"scaled down if it has over {MOST_PIXELS // 10**6} million pixels.]"
 )
 
-Place = tuple[int, int]  # of an image: its message's position, and its own within that
-Placed = tuple[Place, Image]
+_Position = tuple[int, int]  # of an image: its message's position, and its own within that
+_Placed = tuple[_Position, Image]
 
 
 class ImageBudget:
@@ -78,7 +78,7 @@ class ImageBudget:
     def _fit(
         self, messages: Sequence[Message], quirks: Quirks, outdated: set[int]
     ) -> list[Message]:
-        shown: deque[Placed] = deque()
+        shown: deque[_Placed] = deque()
         rebuilt_until = 0
         for step in _images_by_step(messages):
             new = self._fit_step(step, quirks)
@@ -99,7 +99,7 @@ class ImageBudget:
                 fitted.append(message)
         return fitted
 
-    def _fit_step(self, step: list[Placed], quirks: Quirks) -> list[Placed]:
+    def _fit_step(self, step: list[_Placed], quirks: Quirks) -> list[_Placed]:
         """One step's images, resized so that they fit the budget together."""
         step = step[-quirks.image_count :]
         fitted = self._resize_all(step, quirks.image_side, quirks.image_bytes)
@@ -107,7 +107,7 @@ class ImageBudget:
             return fitted
         return self._resize_all(step, quirks.image_side, quirks.all_image_bytes // len(step))
 
-    def _resize_all(self, step: list[Placed], side: int, max_bytes: int) -> list[Placed]:
+    def _resize_all(self, step: list[_Placed], side: int, max_bytes: int) -> list[_Placed]:
         fitted = []
         for place, image in step:
             if (image, max_bytes) not in self._resized:
@@ -117,7 +117,7 @@ class ImageBudget:
         return fitted
 
 
-def _make_room(shown: deque[Placed], together: list[Image], quirks: Quirks) -> None:
+def _make_room(shown: deque[_Placed], together: list[Image], quirks: Quirks) -> None:
     """Drops the oldest of `shown` until it and the new images, `together`, take half the budget."""
     size = _size(together)
     count = len(together)
@@ -127,7 +127,7 @@ def _make_room(shown: deque[Placed], together: list[Image], quirks: Quirks) -> N
         count -= 1
 
 
-def _images_by_step(messages: Sequence[Message]) -> Iterator[list[Placed]]:
+def _images_by_step(messages: Sequence[Message]) -> Iterator[list[_Placed]]:
     """The images between each reply and the next, where there are any."""
     for _, run in groupby(enumerate(messages), lambda pair: isinstance(pair[1], AssistantMessage)):
         step = [
@@ -140,7 +140,7 @@ def _images_by_step(messages: Sequence[Message]) -> Iterator[list[Placed]]:
 
 
 def _with_images(
-    message: UserMessage | ToolResult, position: int, kept: dict[Place, Image]
+    message: UserMessage | ToolResult, position: int, kept: dict[_Position, Image]
 ) -> Message:
     places = [(position, index) for index in range(len(message.images))]
     images = tuple(kept[place] for place in places if place in kept)

@@ -8,7 +8,7 @@ from tui_agent.loop.events import CallDelta, ReasoningDelta, Reply, TextDelta
 from tui_agent.loop.messages import AssistantMessage
 from tui_agent.loop.protocols import ReplyStream, Request
 
-Answer = str | AssistantMessage | Reply | GatewayError
+ScriptedReply = str | AssistantMessage | Reply | GatewayError
 
 
 class ScriptedGateway:
@@ -19,7 +19,7 @@ class ScriptedGateway:
 
     def __init__(
         self,
-        answers: Iterable[Answer | Callable[[Request], Answer]],
+        answers: Iterable[ScriptedReply | Callable[[Request], ScriptedReply]],
         *,
         chunk: int = 16,
         pace: float = 0,

@@ -105,6 +105,8 @@ def _keep_to_this_machine(path: Path) -> BinaryIO:
 
 
 class Store:
+    """The database in `folder`, which is made or migrated as it is opened."""
+
     def __init__(self, folder: Path) -> None:
         self.path = folder / "conversations.db"
         self._locks = folder / "locks"

@@ -27,8 +27,7 @@ from tui_agent.loop.events import (
 from tui_agent.loop.false_endings import Lapses
 from tui_agent.loop.messages import AssistantMessage, Message, ToolCall, ToolResult, Usage, news
 from tui_agent.loop.protocols import Gateway, Request, Tool, ToolSpec
-from tui_agent.loop.repeats import STOP_AT, Repeats
-from tui_agent.loop.stuck import Circles
+from tui_agent.loop.repeats import STOP_AT, RepeatedFailures, RepeatedResults
 
 T = TypeVar("T")
 Listener = Callable[[Event], Awaitable[None]]
@@ -62,8 +61,8 @@ class _Turn(Struct):
     cut_replies: int = 0
     answer_so_far: str = ""  # of replies that were cut off
     limit: str = ""  # why this step is the last, if it is
-    repeats: Repeats = field(default_factory=Repeats)
-    circles: Circles = field(default_factory=Circles)
+    failures: RepeatedFailures = field(default_factory=RepeatedFailures)
+    results: RepeatedResults = field(default_factory=RepeatedResults)
     lapses: Lapses = field(default_factory=Lapses)
 
     async def emit(self, event: Event) -> None:
@@ -164,7 +163,7 @@ class TextGenerationLoop:
         if turn.steps + 1 >= self._max_steps:
             turn.limit = STEP_LIMIT
         else:
-            turn.limit = turn.circles.limit or self._limit()
+            turn.limit = turn.results.limit or self._limit()
         last = bool(turn.limit)
         reply = await self._reply(turn, last)
         message = reply.message
@@ -179,13 +178,13 @@ class TextGenerationLoop:
                 result = ToolResult(call.id, CUT_OFF, failed=True)
             else:
                 result = await self._result(turn, call)
-            watch = turn.circles if self._persevere else turn.repeats
+            watch = turn.results if self._persevere else turn.failures
             await turn.add(watch.note(call, result))
         if self._interrupted:
             return "interrupted"
         if last:
             return "step_limit"
-        if turn.repeats.stuck:
+        if turn.failures.stuck:
             raise AgentError(
                 f"The model sent the same failing call {STOP_AT} times. Give it a hint, and go on."
             )

@@ -13,7 +13,7 @@ from tui_agent.base.text.visible import encodable
 from tui_agent.gateways.catalog import served_window
 from tui_agent.gateways.failures import BadReplyError
 from tui_agent.gateways.image_budget import ImageBudget
-from tui_agent.gateways.images import ImageFallback
+from tui_agent.gateways.image_fallback import ImageFallback
 from tui_agent.gateways.protocols.http import HttpGateway
 from tui_agent.gateways.quirks import quirks_of
 from tui_agent.gateways.retry import RetryingGateway
@@ -54,16 +54,14 @@ class Model:
         self.cost_limit = CostLimit()
         self._known_window = window
         self._cache_watch = CacheWatch()
-        self._server = gateway
+        self._server = gateway if isinstance(gateway, HttpGateway) else None
         self._window_task: asyncio.Task[None] | None = None
-        self._keyed: KeyedGateway | None = None
-        if endpoint and isinstance(gateway, HttpGateway):
-            self._keyed = KeyedGateway(gateway, endpoint)
+        self._keyed = KeyedGateway(self._server, endpoint) if self._server and endpoint else None
         metered = _MeteredGateway(
             self._keyed or gateway, self._account, self._account_for_lost_reply
         )
         sees_images = endpoint is None or endpoint.provider.images
-        self._quirks = gateway.quirks if isinstance(gateway, HttpGateway) else quirks_of("", label)
+        self._quirks = self._server.quirks if self._server else quirks_of("", label)
         fitted = ImageBudget(metered, self._quirks)
         self.limit_wait = LimitWait(ImageFallback(fitted, sees_images=sees_images))
         self._gateway = RetryingGateway(self.limit_wait)
@@ -114,7 +112,7 @@ class Model:
         """Whether its provider has a web search, and the config allows it."""
         if not (self.endpoint and self.endpoint.provider.web_search):
             return False
-        return isinstance(self._server, HttpGateway) and self._server.search is not None
+        return self._server is not None and self._server.search is not None
 
     async def search(self, query: str) -> Found:
         """Searches the web, in a request of its own. Raises `GatewayError`."""
@@ -150,7 +148,7 @@ class Model:
         if self._window_task:
             self._window_task.cancel()
             await asyncio.gather(self._window_task, return_exceptions=True)
-        if isinstance(self._server, HttpGateway):
+        if self._server:
             await self._server.aclose()
 
     def _start_learning_window(self) -> asyncio.Task[None]:
@@ -160,7 +158,7 @@ class Model:
         return self._window_task
 
     async def _served_window(self) -> int | None:
-        if not (self.endpoint and self._keyed and isinstance(self._server, HttpGateway)):
+        if not (self.endpoint and self._keyed and self._server):
             return None
         try:
             await self._keyed.authorize()

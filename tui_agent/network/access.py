@@ -76,6 +76,8 @@ async def resolve(host: str) -> Sequence[str]:
 
 
 class HostAccess:
+    """Lets commands reach the hosts that are `allowed`, and asks `approver` about the others."""
+
     def __init__(self, allowed: Sequence[HostPattern], approver: Approver) -> None:
         self._allowed = allowed
         self._approver = approver

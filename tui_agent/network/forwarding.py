@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection
 
 from tui_agent.base.tasks import Tasks
 from tui_agent.network.streams import Room, Stream, connect_socket, join
-from tui_agent.terminal.keeper.link import Child, KeeperLink, Listener
+from tui_agent.terminal.keeper.link import Child, KeeperLink, ListeningPort
 from tui_agent.terminal.session import Session
 
 _MOST_FORWARDS = 32
@@ -27,7 +27,7 @@ class _Forward:
     def __init__(
         self,
         link: KeeperLink,
-        listener: Listener,
+        listener: ListeningPort,
         session: Session,
         outside: socket.socket,
         room: Room,
@@ -86,7 +86,7 @@ class Forwarder:
         link.closing.subscribe(lambda _: self._close_all())
         link.watch_ports()
 
-    def _update(self, listeners: list[Listener]) -> None:
+    def _update(self, listeners: list[ListeningPort]) -> None:
         by_port = {listener.port: listener for listener in listeners}
         for port, forward in list(self._forwards.items()):
             listener = by_port.get(port)
@@ -101,7 +101,7 @@ class Forwarder:
             if port not in self._forwards and len(self._forwards) < _MOST_FORWARDS:
                 self._open(listener)
 
-    def _open(self, listener: Listener) -> None:
+    def _open(self, listener: ListeningPort) -> None:
         session = self._session_of(self._link.child(listener.child))
         if session is None or not _is_address(listener.address):
             return

@@ -15,9 +15,8 @@ from tui_agent.base.tasks import Tasks
 _CHUNK = 1 << 18
 _LONGEST_HEAD = 1 << 18
 _MOST_CONNECTIONS = 2000  # in one room
-_DESCRIPTORS_A_PLACE = (
-    6  # a connection takes two, so two rooms leave a third to the rest of the app
-)
+# A connection takes two, so two rooms leave a third to the rest of the app.
+_DESCRIPTORS_A_PLACE = 6
 _ABANDONED_SECONDS = 2.0
 _LOOK_SECONDS = 0.25
 _CONNECT_SECONDS = 30.0

@@ -5,6 +5,8 @@ import base64
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from socksio import ProtocolError, socks5
+
 from tui_agent.base.errors import HttpError
 from tui_agent.base.http.tls import tls_context
 from tui_agent.network.access import Route, resolve
@@ -79,8 +81,6 @@ async def _http_handshake(stream: Stream, destination: Destination, route: Route
 
 
 async def _socks_handshake(stream: Stream, destination: Destination, proxy: SplitResult) -> None:
-    from socksio import ProtocolError, socks5
-
     socks = socks5.SOCKS5Connection()
 
     async def ask(request: Any, size: int) -> Any:

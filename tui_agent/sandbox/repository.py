@@ -31,7 +31,10 @@ class Survey(Struct, frozen=True):
 
 
 class Repository:
-    """Surveys again only when a `.git` or an index has changed, so it is cheap to ask often."""
+    """Gives the checkouts of a workspace, and of the folders that were `added` to it.
+
+    It surveys again only when a `.git` or an index has changed, so it is cheap to ask often.
+    """
 
     def __init__(self, workspace: Path, added: Sequence[Path] = ()) -> None:
         self._workspace = workspace

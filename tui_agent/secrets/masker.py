@@ -16,8 +16,8 @@ from msgspec.structs import replace
 
 from tui_agent.base.errors import ToolError
 from tui_agent.loop.messages import Image
+from tui_agent.secrets.heuristics import is_random, is_secret_name, is_word, share_of_words
 from tui_agent.secrets.shapes import Span, find_shapes
-from tui_agent.secrets.telling import is_random, is_secret_name, is_word, share_of_words
 
 T = TypeVar("T")
 

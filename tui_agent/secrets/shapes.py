@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from tui_agent.secrets.telling import is_placeholder, is_random, is_setting, is_word
+from tui_agent.secrets.heuristics import is_placeholder, is_random, is_setting, is_word
 
 
 class Span(NamedTuple):

@@ -15,9 +15,9 @@ from tui_agent.base.errors import ToolError
 from tui_agent.base.file_finder import FileFinder
 from tui_agent.base.folders import config_folder, project_root, repository_root
 from tui_agent.sandbox.credentials import CREDENTIAL_FILES, REGISTRY_FILES, places_of
+from tui_agent.secrets.heuristics import is_identifier_name, is_random, is_setting
 from tui_agent.secrets.masker import Masker
 from tui_agent.secrets.shapes import passwords_in_urls
-from tui_agent.secrets.telling import is_identifier_name, is_random, is_setting
 from tui_agent.settings.config import SecretsConfig
 from tui_agent.settings.mcp_files import ServerEntry
 from tui_agent.workspace.git import git, names

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from tui_agent.base.errors import ConfigError
 from tui_agent.base.folders import config_folder, write_private
 from tui_agent.gateways.providers import ProviderConfig
+from tui_agent.gateways.quirks import Effort as Effort
 from tui_agent.network.hosts import check_patterns
 from tui_agent.settings.user_files import read_text, read_toml
 
@@ -15,7 +16,6 @@ Mode = Literal["plan", "ask", "auto", "full"]
 Positive = Annotated[int, Meta(ge=1)]
 Port = Annotated[int, Meta(ge=1, le=65535)]
 Seconds = Annotated[float, Meta(gt=0)]
-Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):

@@ -12,7 +12,7 @@ from msgspec import Struct
 from tui_agent.base.errors import ConfigError
 from tui_agent.base.folders import claude_folder, config_folder, project_root
 from tui_agent.settings.patterns import Pattern, parse_pattern
-from tui_agent.settings.user_files import Findings, parse_json_object, read_text
+from tui_agent.settings.user_files import Findings, read_json_object
 
 EVENTS = (
     "SessionStart",
@@ -180,10 +180,8 @@ def _claudes_guards(own_path: Path, findings: Findings, project: Path) -> list[H
 
 
 def _read(path: Path, findings: Findings) -> dict[str, Any]:
-    if not os.path.isfile(path):
-        return {}
     try:
-        return parse_json_object(path, read_text(path))
+        return read_json_object(path)
     except ConfigError as error:
         findings.problems.append(f"Hooks skipped: {error}")
         return {}

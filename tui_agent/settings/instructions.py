@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from tui_agent.base.errors import ConfigError
 from tui_agent.base.folders import claude_folder, codex_folder, config_folder
+from tui_agent.base.paths import without_braces
 from tui_agent.settings.markdown_files import MarkdownReader, markdown_under
 from tui_agent.settings.user_files import Findings
 
@@ -22,8 +23,6 @@ _CLAUDES_NAMES = ("CLAUDE.md", ".claude/CLAUDE.md", ".claude/AGENTS.md", "CLAUDE
 _CODE = re.compile(r"(?ms)^ *```.*?^ *```|`[^`\n]*`")
 _CODE_OR_COMMENT = re.compile(r"(?ms)(^ *```.*?(?:^ *```|\Z))|(^<!--(?:(?!<!--).)*?-->\n?)")
 _IMPORT = re.compile(r"(?<!\S)@(\S*\w)")
-_ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
-_MOST_PATTERNS = 1000
 _DEEPEST_IMPORT = 20
 
 
@@ -52,7 +51,7 @@ class PathRule(Struct, frozen=True):
         from pathspec import GitIgnoreSpec
 
         try:
-            spec = GitIgnoreSpec.from_lines(self.patterns)
+            spec = GitIgnoreSpec.from_lines(without_braces(self.patterns))
         except (ValueError, re.error):
             return True  # better too early than never
         inside = (path for path in paths if path.is_relative_to(self.folder))
@@ -131,7 +130,7 @@ class InstructionCollector:
                 continue
             instruction = Instruction(path, document.body)
             if patterns := document.items("paths"):
-                self.path_rules.append(PathRule(instruction, folder, _without_braces(patterns)))
+                self.path_rules.append(PathRule(instruction, folder, tuple(patterns)))
             else:
                 self.instructions.append(instruction)
                 self._add_imports(reader, instruction, _DEEPEST_IMPORT)
@@ -155,16 +154,3 @@ def _has_text(path: Path) -> bool:
 
 def _is_beside(instruction: Instruction, path: Path) -> bool:
     return instruction.path.parent == path.parent
-
-
-def _without_braces(patterns: list[str]) -> tuple[str, ...]:
-    """Turns `*.{ts,tsx}` into `*.ts` and `*.tsx`, since git's patterns have no braces."""
-    waiting = list(patterns)
-    plain: list[str] = []
-    while waiting and len(plain) < _MOST_PATTERNS:
-        pattern = waiting.pop()
-        if found := _ALTERNATIVES.search(pattern):
-            waiting += [pattern.replace(found[0], word, 1) for word in found[1].split(",")]
-        else:
-            plain.append(pattern)
-    return tuple(plain)

@@ -73,22 +73,22 @@ def read_subagent(reader: MarkdownReader, path: Path, workspace: Path) -> NamedS
         description=document.summary()[:_LONGEST_DESCRIPTION],
         path=path,
         role=document.body,
-        tools=_patterns(document, "tools", path, workspace),
-        forbidden_tools=_patterns(document, "disallowedTools", path, workspace),
+        tools=_patterns(document, "tools", workspace),
+        forbidden_tools=_patterns(document, "disallowedTools", workspace),
         mode=_MODES[mode],
         may_ask=mode != "dontAsk",
-        model=document.text("model").replace("inherit", ""),
+        model="" if document.text("model") == "inherit" else document.text("model"),
     )
 
 
-def _patterns(document: Document, field: str, path: Path, workspace: Path) -> tuple[Pattern, ...]:
+def _patterns(document: Document, field: str, workspace: Path) -> tuple[Pattern, ...]:
     patterns = []
     for text in _PATTERN.findall(" ".join(document.items(field))):
         try:
             patterns += [parse_pattern(each, workspace) for each in _one_by_one(text)]
         except ValueError as error:
             raise ConfigError(
-                f"Cannot parse {text!r} in the {field} of {path}: {error}."
+                f"Cannot parse {text!r} in the {field} of {document.path}: {error}."
             ) from error
     return tuple(patterns)
 

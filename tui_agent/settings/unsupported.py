@@ -17,7 +17,7 @@ from tui_agent.base.folders import (
     write_private,
 )
 from tui_agent.base.text.visible import one_line
-from tui_agent.settings.user_files import Findings, parse_json_object, read_text
+from tui_agent.settings.user_files import Findings, read_json_object
 
 # The user's other settings are about Claude Code's own screen and models.
 _SETTINGS = (
@@ -79,9 +79,8 @@ def unsupported_notice(findings: Findings, workspace: Path, remember: bool) -> s
 
 
 def _object_in(path: Path) -> dict[str, Any]:
-    if os.path.isfile(path):
-        with contextlib.suppress(ConfigError):
-            return parse_json_object(path, read_text(path))
+    with contextlib.suppress(ConfigError):
+        return read_json_object(path)
     return {}
 
 

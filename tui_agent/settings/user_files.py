@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -55,6 +56,11 @@ def parse_json_object(path: Path, text: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise ConfigError(f"{path} must hold a JSON object.")
     return value
+
+
+def read_json_object(path: Path) -> dict[str, Any]:
+    """Reads a JSON file. One that is missing is an empty object."""
+    return parse_json_object(path, read_text(path)) if os.path.isfile(path) else {}
 
 
 def read_toml(path: Path, kind: type[T]) -> T:

@@ -21,7 +21,7 @@ from tui_agent.terminal.output.screen_text import View
 from tui_agent.terminal.result import Budget, ExecResult, collect
 from tui_agent.terminal.session import Origin, Session
 from tui_agent.terminal.steering import Steering
-from tui_agent.terminal.yield_window import YieldWindow, poll_seconds
+from tui_agent.terminal.yield_window import YieldWindow
 
 MAX_LIVE = 64
 MAX_INPUT = 8 << 20
@@ -72,18 +72,19 @@ class WaitOptions(Struct, frozen=True):
 class SessionManager:
     """Runs commands, each on a PTY of its own, and keeps them as sessions.
 
-    Use it with `async with`, or call `aclose`: that ends every process that it started.
+    Use it with `async with`, or call `aclose`: that ends every process that it started. Their
+    output goes to files in `logs`, or else in a folder that is removed then.
     """
 
-    def __init__(self, workspace: str | Path = ".", *, _logs: Path | None = None) -> None:
+    def __init__(self, workspace: str | Path = ".", *, logs: Path | None = None) -> None:
         self.sessions: dict[int, Session] = {}
         self.changed: Signal[Session] = Signal()
         self.user_present = False
         self.size = (MIN_COLUMNS, 40)
         self.dark = True
         self._workspace = Path(workspace).resolve()
-        self._folder = None if _logs else RunFolder()
-        self.logs = self._folder.logs if self._folder else Path(_logs or "")
+        self._folder = None if logs else RunFolder()
+        self.logs = self._folder.logs if self._folder else Path(logs or "")
         self._keeper = Keeper()
         self._ids = itertools.count(1)
         self._starting = 0
@@ -174,9 +175,14 @@ class SessionManager:
             self._starting -= 1
         number = next(self._ids)
         session = Session(
-            number, label, launch.origin, child, size, self.logs / f"session-{number}.log"
+            number,
+            label,
+            launch.origin,
+            child,
+            size,
+            self.dark,
+            self.logs / f"session-{number}.log",
         )
-        session.screen.dark = self.dark
         self.sessions[number] = session
         session.changed.subscribe(self.changed.emit)
         self._forget_old()
@@ -200,11 +206,12 @@ class SessionManager:
                 "Write it to a file instead."
             )
         if chars:
-            session.poll_windows = []
+            session.reset_polls()
         elif not wait.scripted:
-            seconds = poll_seconds(session, seconds)
-        window = YieldWindow(seconds, wait.wait_for, poll=not chars, user_present=self.user_present)
-        window.typed = chars
+            seconds = session.begin_poll(seconds)
+        window = YieldWindow(
+            seconds, wait.wait_for, poll=not chars, user_present=self.user_present, typed=chars
+        )
         return await self.watch(session, window, wait, data)
 
     async def watch(
@@ -264,7 +271,7 @@ class SessionManager:
 
     def reset_polls(self) -> None:
         for session in self.live:
-            session.poll_windows = []
+            session.reset_polls()
 
     def _unattended_ended(self) -> list[Session]:
         ended = [session for session in self.sessions.values() if not session.live]

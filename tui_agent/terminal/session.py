@@ -22,18 +22,18 @@ from tui_agent.terminal.traffic import Traffic
 from tui_agent.terminal.typed_line import ENDS_LINE, TypedLine, erasing_keys
 from tui_agent.terminal.waiting import LONGEST_PAUSE, Wait, can_inspect
 
-QuietState = Literal["running", "waiting", "password"]
-
 _QUIET_AT_PROMPT = 0.3
 _QUIET_WITHOUT_PROMPT = 3.0
 _NO_PROMPT_ENDS = (b"\n", b"...", "…".encode())
 _PROMPT_MARKS = (">", "$", "#", ":", "?", ")", "]")
 
-State = Literal["running", "waiting", "password", "exited", "lost"]
+SessionState = Literal["running", "waiting", "password", "exited", "lost"]
 
 # The seconds between two looks at a program that is quiet.
 _QUICKEST_LOOK = 0.02
 _SLOWEST_LOOK = 2.0
+_SHORTEST_BACKOFF = 0.25
+_LONGEST_BACKOFF = 60.0
 
 
 class Origin(Struct, frozen=True):
@@ -56,15 +56,16 @@ class Session:
         origin: Origin,
         child: Child,
         size: tuple[int, int],
+        dark: bool,
         log_path: Path,
     ) -> None:
         self.id = session_id
         self.command = command
         self.origin = origin
-        self.state: State = "running"
+        self.state: SessionState = "running"
         self.exit_code: int | None = None
         self.output = Output(log_path)
-        self.screen = Screen(*size, answer=self.send)
+        self.screen = Screen(*size, dark, answer=self.send)
         self.screen_text = ScreenText(self.screen)
         self.printed: Signal[bytes] = Signal()
         self.changed: Signal[Session] = Signal()
@@ -121,6 +122,19 @@ class Session:
             yield
         finally:
             self.calls -= 1
+
+    def begin_poll(self, asked: float) -> float:
+        """Gives a poll's seconds. From the third in a row, each is at least twice the last."""
+        earlier = self.poll_windows
+        seconds = asked
+        if len(earlier) >= 2:
+            backoff = min(max(2 * earlier[-1], _SHORTEST_BACKOFF), _LONGEST_BACKOFF)
+            seconds = max(asked, backoff)
+        self.poll_windows = [*earlier[-1:], seconds]
+        return seconds
+
+    def reset_polls(self) -> None:
+        self.poll_windows = []
 
     def send(self, data: bytes) -> None:
         """Sends bytes as they are. Input is never recorded; only what the program echoes is."""
@@ -238,12 +252,12 @@ class Session:
         self._look_in(min(max(quiet / 4, _QUICKEST_LOOK), _SLOWEST_LOOK))
         if not self.screen.starting:
             self.output.flush()
-            state = quiet_state(self._pty, quiet, self._last_output, self.screen.is_full_screen)
+            state = _quiet_state(self._pty, quiet, self._last_output, self.screen.is_full_screen)
             # It may have printed, and then begun to wait, since the loop last read the terminal.
             if state == "running" or not self._pty.catch_up():
                 self._set_state(state)
 
-    def _set_state(self, state: State) -> None:
+    def _set_state(self, state: SessionState) -> None:
         if state != self.state:
             self.state = state
             if state == "password" and self.user_typing:
@@ -266,7 +280,7 @@ class Session:
         self._set_state("lost" if code is None else "exited")
 
 
-def quiet_state(pty: Pty, seconds: float, last_output: bytes, full_screen: bool) -> QuietState:
+def _quiet_state(pty: Pty, seconds: float, last_output: bytes, full_screen: bool) -> SessionState:
     """Gives the state of a program that has been quiet for `seconds` after `last_output`."""
     wait = pty.wait_state()
     at_prompt = full_screen or _stops_in_a_line(last_output)

@@ -16,30 +16,23 @@ from tui_agent.terminal.output.lines import without_codes
 from tui_agent.terminal.session import Session
 
 LONGEST_SECONDS = 3600.0
-_SHORTEST_BACKOFF = 0.25
-_LONGEST_BACKOFF = 60.0
 _MATCH_OVERLAP = 4096
-
-
-def poll_seconds(session: Session, asked: float) -> float:
-    """Gives a poll's window. From the third in a row, each is at least twice the one before."""
-    earlier = session.poll_windows
-    seconds = asked
-    if len(earlier) >= 2:
-        backoff = min(max(2 * earlier[-1], _SHORTEST_BACKOFF), _LONGEST_BACKOFF)
-        seconds = max(asked, backoff)
-    session.poll_windows = [*earlier[-1:], seconds]
-    return seconds
 
 
 class YieldWindow:
     """One call's wait. `notes` says why it ended, where the model could not tell."""
 
     def __init__(
-        self, seconds: float, wait_for: str | None, *, poll: bool, user_present: bool
+        self,
+        seconds: float,
+        wait_for: str | None,
+        *,
+        poll: bool,
+        user_present: bool,
+        typed: str = "",
     ) -> None:
         self.notes: list[str] = []
-        self.typed = ""  # the call's input, whose echo `wait_for` must not match
+        self._typed = typed  # the call's input, whose echo `wait_for` must not match
         self._seconds = min(max(seconds, 0), LONGEST_SECONDS)
         self._pattern = compiled(wait_for, "wait_for") if wait_for else None
         self._poll = poll
@@ -120,7 +113,7 @@ class YieldWindow:
             return
         self._recent = self._recent[-_MATCH_OVERLAP:] + data
         try:
-            text = _without_echo(without_codes(self._recent), self.typed)
+            text = _without_echo(without_codes(self._recent), self._typed)
             self._matched = bool(self._pattern.search(text, timeout=MATCH_SECONDS))
         except TimeoutError:
             self._pattern = None

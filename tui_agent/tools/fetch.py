@@ -63,7 +63,7 @@ async def _run(network: Network, arguments: Fetch, caller: Caller) -> Outcome:
 
 async def _follow(
     url: str, requester: Requester, network: Network
-) -> tuple[str, http_policy.Answer]:
+) -> tuple[str, http_policy.WholeResponse]:
     """Gets a URL, and what it redirects to. Gives the last URL and its answer."""
     seconds = SECONDS
     for _ in range(_MOST_REDIRECTS + 1):
@@ -92,7 +92,7 @@ def _split(url: str) -> tuple[SplitResult, str, int]:
 
 async def _get(
     parts: SplitResult, host: str, port: int, route: Route, seconds: float
-) -> http_policy.Answer:
+) -> http_policy.WholeResponse:
     """Makes one request, to an address that was checked or through the user's own proxy."""
     authority = _authority(host, parts.port)
     headers = {"accept": _ACCEPT, "host": authority}
@@ -121,7 +121,7 @@ def _authority(host: str, port: int | None) -> str:
     return f"{host}:{port}" if port else host
 
 
-async def _text_of(answer: http_policy.Answer, url: str) -> str:
+async def _text_of(answer: http_policy.WholeResponse, url: str) -> str:
     content_type = answer.response.headers.get("content-type", "text/plain")
     media_type = content_type.partition(";")[0].strip().lower()
     if media_type in _HTML:

@@ -1,14 +1,14 @@
 """A Jupyter notebook as text: its cells and their output, without the pictures' bytes."""
 
 import codecs
-import re
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from tui_agent.base.text.visible import without_colour
+
 _LONGEST_OUTPUT = 2000
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 Lines = str | list[str]  # the format allows either for any text
 
 
@@ -50,7 +50,7 @@ def _output_text(output: _Output) -> str:
         text = f"({pictures[0]})"
     else:
         text = "".join(map(str, output.text or output.data.get("text/plain") or ""))
-    text = _COLOUR.sub("", text).rstrip()
+    text = without_colour(text).rstrip()
     if len(text) > _LONGEST_OUTPUT:
         return f"{text[:_LONGEST_OUTPUT]}… [{len(text):,} characters in all]"
     return text

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tui_agent.base.errors import ToolError
 from tui_agent.base.folders import repository_root
-from tui_agent.base.paths import lineage
+from tui_agent.base.paths import lineage, without_braces
 from tui_agent.workspace.files import decode
 from tui_agent.workspace.git import (
     TooMuchOutputError,
@@ -101,16 +101,19 @@ def _globs(glob: str | None) -> list[str]:
         return []
     if glob.startswith("!"):
         raise ToolError("A glob cannot start with `!`. Filter the result in the script.")
-    before, brace, rest = glob.partition("{")
-    choices, closed, after = rest.partition("}")
-    if brace and closed:
-        return [each for choice in choices.split(",") for each in _globs(before + choice + after)]
-    pattern = os.path.normpath(glob)
-    if pattern == ".":
-        return []
-    if "/" not in glob:
-        pattern = f"**/{pattern}"
-    return [pattern, f"{pattern}/**"]
+    try:
+        plain = without_braces([glob])
+    except ValueError as error:
+        raise ToolError(f"The glob cannot be used: {error}. Use `*` in their place.") from error
+    globs = []
+    for each in plain:
+        pattern = os.path.normpath(each)
+        if pattern == ".":
+            return []
+        if "/" not in each:
+            pattern = f"**/{pattern}"
+        globs += [pattern, f"{pattern}/**"]
+    return globs
 
 
 def _matching(paths: list[str], glob: str | None) -> list[str]:

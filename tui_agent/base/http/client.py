@@ -21,8 +21,8 @@ CONNECT_SECONDS = 5
 USER_AGENT = f"tui-agent/{VERSION}"
 
 
-class Answer(Struct, frozen=True):
-    """A whole response, whatever its status. `response` has the headers, and no body."""
+class WholeResponse(Struct, frozen=True):
+    """A response of any status, read to its end. `response` has the headers, and no body."""
 
     response: httpx.Response
     body: bytes
@@ -58,7 +58,7 @@ def client_options(
 
 async def request(
     method: str, url: str, *, max_bytes: int, seconds: float = 30, **options: Any
-) -> Answer:
+) -> WholeResponse:
     """Makes one request, and reads its whole answer within `seconds` and `max_bytes`.
 
     `options` are those of httpx, such as `headers`, `data` and `json`. Raises `HttpError`.
@@ -66,7 +66,7 @@ async def request(
     async with new_client(idle_seconds=seconds) as http:
         try:
             async with asyncio.timeout(seconds), http.stream(method, url, **options) as response:
-                return Answer(response, await read_body(response, max_bytes))
+                return WholeResponse(response, await read_body(response, max_bytes))
         except TimeoutError as error:
             message = f"{server_of(url)} did not answer within {seconds:g} seconds."
             raise HttpError(message, retryable=True) from error

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec import Struct
 
 from tui_agent.base.text import tokens
+from tui_agent.base.text.visible import without_colour
 
 BYTES_PER_TOKEN = 8
 RESCUE_LIMIT = 100
@@ -42,7 +43,6 @@ _ERROR = re.compile(
 )
 _WARNING_CLUES = ("warning:", "warning[", "warning ")
 _WARNING = re.compile(r"(?:^|\s)warning(?:\[[\w-]+\]| [A-Z]+\d+)?: ")
-_COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
 
 NumberedLine = tuple[int, str]
 Mask = Callable[[str], str]  # hides the secrets in a text
@@ -97,7 +97,7 @@ def _matching_lines(
     counted_to = 0
     for start in sorted(starts):
         raw = text[start : start + 4 * _RESCUED_WIDTH].partition("\n")[0]
-        line = _COLOUR.sub("", raw).rstrip("\r")
+        line = without_colour(raw).rstrip("\r")
         shown = line[:_RESCUED_WIDTH]
         if shown not in seen and pattern.search(line) and len(found) < RESCUE_LIMIT:
             number += text.count("\n", counted_to, start)

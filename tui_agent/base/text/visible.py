@@ -5,6 +5,7 @@ import re
 # C0 and C1 controls but tab and newline, the marks that reorder text, and undecodable bytes.
 _HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _SURROGATES = re.compile("[\ud800-\udfff]")
+_COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
 
 
 def _picture(match: re.Match[str]) -> str:
@@ -21,6 +22,10 @@ def _picture(match: re.Match[str]) -> str:
 def visible(text: str) -> str:
     """Shows each control character as a symbol. Newlines and tabs stay."""
     return _HIDDEN.sub(_picture, text)
+
+
+def without_colour(text: str) -> str:
+    return _COLOUR.sub("", text)
 
 
 def one_line(text: str, limit: int = 200) -> str:

@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from tui_agent.base.http import client as http_policy
+from tui_agent.base.http import client
 from tui_agent.base.text.visible import one_line
 from tui_agent.models.sign_in.callback import SignInError
 
@@ -23,7 +23,7 @@ class RefusedError(SignInError):
 
 async def send(method: str, url: str, **options: Any) -> bytes:
     """The body of a successful answer. Raises `RefusedError` or `HttpError`."""
-    answer = await http_policy.request(method, url, max_bytes=_MAX_BYTES, **options)
+    answer = await client.request(method, url, max_bytes=_MAX_BYTES, **options)
     if not answer.response.is_success:
         raise _refusal(answer)
     return answer.body
@@ -38,7 +38,7 @@ async def fetch(kind: type[T], method: str, url: str, **options: Any) -> T:
         raise SignInError(f"The sign-in server's answer cannot be used ({error}).") from error
 
 
-def _refusal(answer: http_policy.Answer) -> RefusedError:
+def _refusal(answer: client.WholeResponse) -> RefusedError:
     try:
         body = msgspec.json.decode(answer.body, type=dict[str, Any])
     except (msgspec.DecodeError, UnicodeError, RecursionError):

@@ -36,13 +36,13 @@ class Owner(Struct, frozen=True):
     process: str  # its name and pid, in words
 
 
-class Listener(Struct, frozen=True):
+class ListeningPort(Struct, frozen=True):
     address: str
     port: Annotated[int, Meta(ge=1, le=65535)]
     child: int
 
 
-class Reply(Struct, tag="reply"):
+class _Reply(Struct, tag="reply"):
     id: int
     error: str | None = None
     owner: Owner | None = None
@@ -57,11 +57,11 @@ class _Exit(Struct, tag="exit"):
 
 
 class _Listeners(Struct, tag="listeners"):
-    listeners: list[Listener]
+    listeners: list[ListeningPort]
 
 
-_decode = msgspec.json.Decoder(Reply | _Exit | _Listeners).decode
-Answer = tuple[Reply, list[int]]  # with its descriptors, which the receiver must close
+_decode = msgspec.json.Decoder(_Reply | _Exit | _Listeners).decode
+_Delivery = tuple[_Reply, list[int]]  # with its descriptors, which the receiver must close
 
 
 class Child:
@@ -93,7 +93,7 @@ class KeeperLink:
     def __init__(self, command: Sequence[str]) -> None:
         self.closed = False
         self.closing: Signal[None] = Signal()
-        self.listeners_changed: Signal[list[Listener]] = Signal()
+        self.listeners_changed: Signal[list[ListeningPort]] = Signal()
         self._loop = asyncio.get_running_loop()
         self._socket, theirs = socket.socketpair()
         # Spawned from the loop's own thread: bubblewrap dies with the thread that started it.
@@ -109,7 +109,7 @@ class KeeperLink:
         self._socket.setblocking(False)
         self._loop.add_reader(self._socket, self._receive)
         self._ids = itertools.count(1)
-        self._waiting: dict[int, asyncio.Future[Answer]] = {}
+        self._waiting: dict[int, asyncio.Future[_Delivery]] = {}
         self._running: dict[int, Child] = {}
         self._children = weakref.WeakValueDictionary[int, Child]()  # the ended ones too
         self._descriptors: list[int] = []
@@ -183,7 +183,7 @@ class KeeperLink:
         error = f"the keeper process ended. {self._last_words()}".strip()
         for request_id, waiting in self._waiting.items():
             if not waiting.done():
-                waiting.set_result((Reply(request_id, error), []))
+                waiting.set_result((_Reply(request_id, error), []))
         for child in self._running.values():
             child.exited.set_result(None)
         self._waiting.clear()
@@ -195,16 +195,16 @@ class KeeperLink:
         if self._reaping:
             await self._reaping
 
-    async def _ask(self, request: dict[str, Any]) -> Reply:
+    async def _ask(self, request: dict[str, Any]) -> _Reply:
         """Makes a request whose reply needs no descriptors."""
         reply, descriptors = await _claim(self._request(next(self._ids), request))
         _close_all(descriptors)
         return reply
 
-    def _request(self, request_id: int, request: dict[str, Any]) -> asyncio.Future[Answer]:
-        waiting: asyncio.Future[Answer] = self._loop.create_future()
+    def _request(self, request_id: int, request: dict[str, Any]) -> asyncio.Future[_Delivery]:
+        waiting: asyncio.Future[_Delivery] = self._loop.create_future()
         if self.closed:
-            waiting.set_result((Reply(request_id, "the keeper process ended."), []))
+            waiting.set_result((_Reply(request_id, "the keeper process ended."), []))
         else:
             self._waiting[request_id] = waiting
             self.send({**request, "id": request_id})
@@ -254,7 +254,7 @@ class KeeperLink:
         if not data or overlong or len(self._descriptors) > _MOST_DESCRIPTORS:
             self.close()
 
-    def _take(self, report: Reply | _Exit | _Listeners) -> None:
+    def _take(self, report: _Reply | _Exit | _Listeners) -> None:
         if isinstance(report, _Exit):
             self._running.pop(report.id).exited.set_result(report.code)
         elif isinstance(report, _Listeners):
@@ -262,7 +262,7 @@ class KeeperLink:
         else:
             self._take_reply(report)
 
-    def _take_reply(self, reply: Reply) -> None:
+    def _take_reply(self, reply: _Reply) -> None:
         waiting = self._waiting.pop(reply.id)
         descriptors = self._descriptors[: reply.count]
         del self._descriptors[: reply.count]
@@ -280,7 +280,7 @@ class KeeperLink:
 class PendingSocket:
     """A socket that the keeper has been asked for."""
 
-    def __init__(self, answer: asyncio.Future[Answer]) -> None:
+    def __init__(self, answer: asyncio.Future[_Delivery]) -> None:
         self._answer = answer
 
     async def get(self) -> socket.socket:
@@ -297,7 +297,7 @@ class PendingSocket:
         return made
 
 
-async def _claim(waiting: asyncio.Future[Answer]) -> Answer:
+async def _claim(waiting: asyncio.Future[_Delivery]) -> _Delivery:
     """Waits for an answer, and closes its descriptors if the caller is cancelled as it arrives."""
     try:
         return await waiting

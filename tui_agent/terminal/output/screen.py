@@ -33,10 +33,14 @@ _ABSOLUTE_MOVE = re.compile(
 
 
 class Screen:
-    def __init__(self, columns: int, rows: int, answer: Callable[[bytes], None]) -> None:
+    """What a program has drawn. `answer` gets the terminal's replies to its queries."""
+
+    def __init__(
+        self, columns: int, rows: int, dark: bool, answer: Callable[[bytes], None]
+    ) -> None:
         self.columns = columns
         self.rows = rows
-        self.dark = True
+        self.dark = dark
         self.emulator: Emulator | None = None
         self._answer = answer
         self._backlog = bytearray()
