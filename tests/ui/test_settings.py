@@ -124,7 +124,7 @@ async def test_the_warning_of_a_small_window_takes_no_focus(workspace):
     async with using(workspace, size=(80, 24)) as user:
         await user.press("tab", "tab")
         user.engine.model._known_window = 4096
-        user.engine._check_window()
+        user.engine._models.warn_of_small_window()
         assert user.app.focused is user.main_view.panes.scripts.view
         await user.press("escape")
         await user.sees("4,096 tokens is too small")

@@ -106,6 +106,10 @@ class Conversation:
     def busy(self) -> bool:
         return self._work is not None
 
+    def require_idle(self) -> None:
+        if self._state != "idle":
+            raise AgentError("The agent is working. Wait, or interrupt it.")
+
     def submit(self, text: str, piped: str = "", enclosures: Enclosures | None = None) -> None:
         """Starts a turn with a message, or queues it for the next step of the turn that runs."""
         enclosures = enclosures or Enclosures()
@@ -162,15 +166,13 @@ class Conversation:
 
     def review(self, subject: Subject) -> None:
         """Starts a review. It ends with a `ReviewRecord` and a `TurnEnd`."""
-        if self._state != "idle":
-            raise AgentError("The agent is working. Wait, or interrupt it.")
+        self.require_idle()
         self._state = "reviewing"
         self._start(self._review(subject))
 
     def merge(self, until: str, hand_over: bool) -> None:
         """Starts to merge the worktree. `merger.latest` then says how that ended."""
-        if self._state != "idle":
-            raise AgentError("The agent is working. Wait, or interrupt it.")
+        self.require_idle()
         self.merger.expect()
         self._state = "merging"
         self._start(self.merger.run(until, hand_over))

@@ -23,6 +23,7 @@ from tui_agent.engine.events import (
     UserCommandStarted,
 )
 from tui_agent.engine.launch import open_engine
+from tui_agent.engine.models import no_model
 from tui_agent.engine.options import LaunchOptions, stored_conversations
 from tui_agent.engine.overview import ConversationRow, Overview, overviews
 from tui_agent.engine.status import Activity, Status
@@ -95,6 +96,7 @@ __all__ = [
     "finding_heading",
     "finding_words",
     "mention",
+    "no_model",
     "open_engine",
     "overviews",
     "result_output",

@@ -28,10 +28,11 @@ from tui_agent.engine.events import (
     McpChanged,
     StatusChanged,
     TranscriptEvent,
+    UserCommandEnded,
+    UserCommandStarted,
 )
-from tui_agent.engine.options import endpoint_for
+from tui_agent.engine.models import Models
 from tui_agent.engine.status import Activity, Loaded, Status
-from tui_agent.engine.user_commands import follow_user_command
 from tui_agent.history.async_store import AsyncStore
 from tui_agent.history.database import ConversationSummary
 from tui_agent.history.entries import GoalState, Redo, ReviewRecord, Scope, Undo, plan_in
@@ -46,10 +47,12 @@ from tui_agent.permissions.approvals import Answer, Approval
 from tui_agent.permissions.gate import Gate, Permissions
 from tui_agent.permissions.policy import Grant
 from tui_agent.scripting.session import ScriptSession
-from tui_agent.settings.config import Config, Effort, Mode, load_config
+from tui_agent.settings.config import Config, Effort, Mode
 from tui_agent.settings.project import Project
 from tui_agent.settings.rule_files import Rule
 from tui_agent.terminal.manager import SessionManager
+from tui_agent.terminal.output.lines import readable
+from tui_agent.terminal.output.screen import outside_alternate
 from tui_agent.terminal.session import Session
 from tui_agent.tools.events import PlanUpdated
 from tui_agent.tools.toolbox import CallWords
@@ -59,6 +62,8 @@ from tui_agent.worktrees.merge import MergeEnd
 
 if TYPE_CHECKING:
     from tui_agent.models.sign_in.services import Service
+
+_SHOWN_BYTES = 8192  # of the output of a user's command
 
 
 class Engine:
@@ -70,17 +75,14 @@ class Engine:
         read_project: Callable[[], Awaitable[Project]],
         open_conversation: Callable[[Project, Journal, Model], Awaitable[Conversation]],
         mask: Mask,
-        config: Config,
+        models: Models,
         machine: Machine,
         permissions: Permissions,
         servers: McpServers,
         store: AsyncStore | None,
-        model_urls: set[str],
     ) -> None:
         self.events: Signal[EngineEvent] = Signal()
         self.workspace = machine.paths.workspace
-        self.config = config
-        self.keeps_model = False  # the user has named it, so a resumed conversation does not decide
         self._read_project = read_project
         self._open_conversation = open_conversation
         self._mask = mask
@@ -88,18 +90,21 @@ class Engine:
         self._permissions = permissions
         self._servers = servers
         self._store = store
-        self._model_urls = model_urls
+        self._models = models
         self._activity: Activity | None = None
-        self._warned_of_window = ""  # the label of that model
         self._switching = asyncio.Lock()
         self._held: list[QueuedMessage] = []  # sent during a switch
         self._follow(conversation)
-        self._note_server()
+        models.changed.subscribe(lambda _: self.events.emit(StatusChanged()))
         permissions.notices.subscribe(self._publish)
         permissions.approvals.changed.subscribe(self._on_approvals_changed)
         servers.changed.subscribe(lambda _: self.events.emit(McpChanged()))
 
     # What there is to show
+
+    @property
+    def config(self) -> Config:
+        return self._models.config
 
     @property
     def sessions(self) -> SessionManager:
@@ -158,6 +163,14 @@ class Engine:
     def announce(self, text: str, level: Literal["info", "warning", "error"] = "info") -> None:
         """Adds a notice to the transcript. The model does not see it."""
         self._publish(Notice(text, level))
+
+    async def warn_of_problems(self, known: Sequence[str] = ()) -> None:
+        """Announces what is wrong with the project's files, but for `known`, and with undo."""
+        for problem in self._conversation.project.problems:
+            if problem not in known:
+                self.announce(problem, "warning")
+        for warning in await self._conversation.undo.warnings():
+            self.announce(warning, "warning")
 
     # Turns
 
@@ -263,55 +276,15 @@ class Engine:
 
     async def choose_model(self, label: str) -> None:
         """Switches to the model that `label` names, as `--model` would."""
-        saved = await asyncio.to_thread(load_config)  # the user may just have added a provider
-        self.config = replace(self.config, providers=saved.providers)
-        endpoint = await endpoint_for(label, self.config, self.model.endpoint)
-        await self.use_model(Model.connect(endpoint, self.config))
-        self.keeps_model = True
-        self.announce(f"The model is now {self.model.label}.")
-        await self.model.learn_window()
-        self._check_window()
-        self.events.emit(StatusChanged())
+        await self._models.choose(label)
 
     async def set_effort(self, effort: Effort | None) -> None:
         """Sets the reasoning effort. None leaves it to the provider."""
-        if self.model.endpoint is None:
-            raise AgentError("Choose a model first, with /model.")
-        config = replace(self.config, effort=effort)
-        await self.use_model(Model.connect(self.model.endpoint, config))
-        self.config = config
-        self.announce(f"The reasoning effort is now {effort or 'default'}.")
+        await self._models.set_effort(effort)
 
     async def use_model(self, model: Model) -> None:
         """Changes the model between turns, or while a turn waits for a usage limit to end."""
-        if self.model.limit_wait.until is None:
-            self._require_idle()
-        previous = self.model
-        self._conversation.use(model)
-        self._note_server()
-        self.events.emit(StatusChanged())
-        await previous.aclose()
-
-    def note_other_model(self) -> None:
-        """Warns if a resumed conversation goes on with another model, which nobody asked for."""
-        setup = self._conversation.journal.setup
-        if setup and not self.keeps_model and self.model.label not in (setup.model, ""):
-            self.announce(
-                f"This conversation used {setup.model}, which is not set up here. "
-                f"It goes on with {self.model.label}.",
-                "warning",
-            )
-
-    async def _take_up_its_model(self) -> None:
-        """Changes to the model that the conversation last used, unless the user has named one."""
-        setup = self._conversation.journal.setup
-        if setup is None or self.keeps_model or setup.model == self.model.label:
-            return
-        if not setup.by_address:
-            with contextlib.suppress(AgentError):
-                endpoint = await endpoint_for(setup.model, self.config, self.model.endpoint)
-                await self.use_model(Model.connect(endpoint, self.config))
-        self.note_other_model()
+        await self._models.use(model)
 
     # Conversations
 
@@ -327,11 +300,11 @@ class Engine:
             else:
                 journal = Journal(self._store, self.workspace)
             await self._switch_to(journal)
-            await self._take_up_its_model()
+            await self._models.resume()
 
     async def fork(self, turns: int = 0) -> None:
         """Goes to a copy of this conversation that lacks its last turns."""
-        self._require_idle()
+        self._conversation.require_idle()
         journal = self._conversation.undo.fork(turns)
         async with self._holding_messages():
             await journal.save()
@@ -359,11 +332,7 @@ class Engine:
         for session in self.sessions.sessions.values():
             session.notify = False  # the conversation that asked for it is closed
         self._follow(await self._open_conversation(project, journal, previous.model))
-        for problem in self._conversation.project.problems:
-            if problem not in previous.project.problems:
-                self.announce(problem, "warning")
-        for warning in await self._conversation.undo.warnings():
-            self.announce(warning, "warning")
+        await self.warn_of_problems(known=previous.project.problems)
         self._held[:0] = previous.inbox.messages  # which its last turn never took
 
     # Changes to files
@@ -447,7 +416,7 @@ class Engine:
     async def run_command(self, command: str) -> Session:
         """Runs a command of the user's own, unconfined. The model will see its result."""
         session = await self._machine.run_for_user(command)
-        follow_user_command(session, self._publish)
+        self._follow_user_command(session)
         return session
 
     def use_terminal(self, variables: Mapping[str, str | None]) -> None:
@@ -468,9 +437,17 @@ class Engine:
         self._conversation.changed.subscribe(self._on_conversation_changed)
         self._reload()
 
-    def _note_server(self) -> None:
-        if self.model.endpoint:
-            self._model_urls.add(self.model.endpoint.provider.base_url)
+    def _follow_user_command(self, session: Session) -> None:
+        def on_change(_: Session) -> None:
+            if not session.live:
+                unsubscribe()
+                printed = outside_alternate(session.output.peek(), inside=False)
+                output = readable(printed[-_SHOWN_BYTES:])
+                self._publish(UserCommandEnded(session.id, session.exit_code, output))
+
+        self._publish(UserCommandStarted(session.id, session.command))
+        unsubscribe = session.changed.subscribe(on_change)
+        on_change(session)
 
     def _reload(self) -> None:
         self._log = EventLog(self._conversation.journal)
@@ -478,10 +455,6 @@ class Engine:
         self._branch = branch(self.workspace)
         self.events.emit(ConversationLoaded())
         self.events.emit(StatusChanged())
-
-    def _require_idle(self) -> None:
-        if self._conversation.busy:
-            raise AgentError("The agent is working. Wait, or interrupt it.")
 
     def _publish(self, event: TranscriptEvent) -> None:
         if isinstance(event, Notice):  # which may quote a hook, a server or a script's command
@@ -499,15 +472,9 @@ class Engine:
         if isinstance(event, TurnEnd):
             self._activity = Activity.starting()  # for a turn that follows at once
             self._branch = branch(self.workspace)
-            self._check_window()
+            self._models.warn_of_small_window()
         if self._activity is not before or isinstance(event, MessageAdded | PlanUpdated):
             self.events.emit(StatusChanged())
-
-    def _check_window(self) -> None:
-        """Warns, once for each model, of a context window that is too small to work in."""
-        if self.model.small_window_warning and self._warned_of_window != self.model.label:
-            self._warned_of_window = self.model.label
-            self.announce(self.model.small_window_warning, "warning")
 
     def _on_conversation_changed(self, _: None) -> None:
         if not self._conversation.busy:

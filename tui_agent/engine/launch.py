@@ -40,7 +40,8 @@ from tui_agent.conversation.undo.known_files import KnownFiles
 from tui_agent.conversation.undo.manager import UndoManager
 from tui_agent.conversation.undo.recorder import Recorder
 from tui_agent.engine.engine import Engine
-from tui_agent.engine.options import LaunchOptions, model_for_role
+from tui_agent.engine.models import Models
+from tui_agent.engine.options import LaunchOptions
 from tui_agent.history.async_store import AsyncStore
 from tui_agent.history.journal import Journal
 from tui_agent.hooks.firing import Hooks, subagent_fields
@@ -130,35 +131,23 @@ async def open_engine(
         await wiring.take_up(project)
         if options.trust_project:
             await asyncio.to_thread(wiring.trust_for_run, project)
-        warnings = await wiring.machine.open()
+        sandbox_warnings = await wiring.machine.open()
         journal = await options.open_journal(store) if stored else Journal(None, options.workspace)
         conversation = wiring.begin(project, journal, model, "startup")
         if options.until:
             conversation.goals.set("", options.until)
-        engine = Engine(
-            conversation,
-            wiring.read_project,
-            wiring.switch,
-            wiring.secrets.masker.mask,
-            options.config,
-            wiring.machine,
-            wiring.permissions,
-            wiring.servers,
-            store if stored else None,
-            wiring.model_urls,
-        )
+        engine = wiring.engine(conversation, store if stored else None)
         async with contextlib.aclosing(engine):
-            for problem in project.problems + (warnings if options.config.mode != "full" else []):
-                engine.announce(problem, "warning")
+            await engine.warn_of_problems()
+            if options.config.mode != "full":
+                for warning in sandbox_warnings:
+                    engine.announce(warning, "warning")
             telling = partial(unsupported_notice, project.guidance, options.workspace, user_present)
             if notice := await asyncio.to_thread(telling):
                 engine.announce(notice)
-            for warning in await conversation.undo.warnings():
-                engine.announce(warning, "warning")
             if journal.moved_from:
                 engine.announce(f"This conversation has moved here from {journal.moved_from}.")
-            engine.keeps_model = bool(options.model or options.base_url)
-            engine.note_other_model()
+            wiring.models.warn_of_other_model()
             yield engine
 
 
@@ -169,7 +158,7 @@ class _WorkspaceWiring:
         workspace = options.workspace
         self.config = config = options.config
         try:
-            self.rules = SavedAnswers(workspace)
+            self.saved_answers = SavedAnswers(workspace)
             self._folder = RunFolder()
         except OSError as error:
             raise ConfigError(
@@ -180,11 +169,13 @@ class _WorkspaceWiring:
         self.output_schema = options.output_schema
         self.programs_tools = [programs_tool.tool(each) for each in options.tools]
         self.secrets = Secrets(config.secrets, workspace, key_variables(config))
+        self.mask = self.secrets.masker.mask
         self.notices: Signal[Notice] = Signal()
+        self.models = Models(config, bool(options.model or options.base_url), self.notices)
         self.approvals = Approvals(user_present)
         self.approvals.approver = options.approver
         self.permissions = Permissions(
-            config.mode, choice.guarantees, self.rules, self.approvals, self.notices
+            config.mode, choice.guarantees, self.saved_answers, self.approvals, self.notices
         )
         self.paths = PathPolicy(
             workspace,
@@ -193,8 +184,7 @@ class _WorkspaceWiring:
             config.sandbox.writable,
             config.sandbox.hidden,
         )
-        self.servers = McpServers(config, workspace, self._folder.logs, self.rules)
-        self.model_urls: set[str] = set()  # of every model that has been used
+        self.servers = McpServers(config, workspace, self._folder.logs, self.saved_answers)
         self.machine = self._machine(choice)
         self.subagent_slots = asyncio.Semaphore(config.limits.subagents)
         threading.Thread(target=self._housekeep, daemon=True).start()
@@ -214,23 +204,38 @@ class _WorkspaceWiring:
         await self.servers.use(project.servers)
 
     def trust_for_run(self, project: Project) -> None:
-        HookTrust(self.rules, self.approvals).give_for_run(project.hooks)
+        HookTrust(self.saved_answers, self.approvals).give_for_run(project.hooks)
         for server in project.servers.values():
-            self.rules.trust_for_run(server.digest)
+            self.saved_answers.trust_for_run(server.digest)
 
     def begin(
         self, project: Project, journal: Journal, model: Model, beginning: Beginning
     ) -> Conversation:
         beginning = "resume" if journal.entries else beginning
-        return _ConversationWiring(self, project, journal, model, beginning).conversation
+        conversation = _ConversationWiring(self, project, journal, beginning).conversation(model)
+        self.models.follow(conversation)
+        return conversation
 
-    async def switch(self, project: Project, journal: Journal, model: Model) -> Conversation:
-        await self.take_up(project)
-        return self.begin(project, journal, model, "clear")
+    def engine(self, conversation: Conversation, store: AsyncStore | None) -> Engine:
+        return Engine(
+            conversation,
+            self.read_project,
+            self._switch,
+            self.mask,
+            self.models,
+            self.machine,
+            self.permissions,
+            self.servers,
+            store,
+        )
 
     async def aclose(self) -> None:
         await asyncio.gather(self.servers.aclose(), self.machine.aclose())
         await asyncio.to_thread(self._folder.remove)
+
+    async def _switch(self, project: Project, journal: Journal, model: Model) -> Conversation:
+        await self.take_up(project)
+        return self.begin(project, journal, model, "clear")
 
     def _machine(self, choice: sandbox.Choice) -> Machine:
         paths = self.paths
@@ -252,7 +257,7 @@ class _WorkspaceWiring:
         return Machine(paths, sessions, confinements, network, inspector)
 
     def _reserved_ports(self) -> set[int]:
-        return reserved_ports(self.config, [*self.model_urls, *self.servers.urls])
+        return reserved_ports(self.config, [*self.models.urls, *self.servers.urls])
 
     def _housekeep(self) -> None:
         self._folder.remove_abandoned()
@@ -275,32 +280,21 @@ class _ConversationWiring:
     """Builds one conversation, with its main agent and its subagents."""
 
     def __init__(
-        self,
-        shared: _WorkspaceWiring,
-        project: Project,
-        journal: Journal,
-        model: Model,
-        beginning: Beginning,
+        self, shared: _WorkspaceWiring, project: Project, journal: Journal, beginning: Beginning
     ) -> None:
+        machine = shared.machine
         self._shared = shared
         self._project = project
-        machine = shared.machine
-        gate = Gate(shared.permissions)
-        trust = HookTrust(shared.rules, shared.approvals)
+        self._journal = journal
+        self._gate = gate = Gate(shared.permissions)
+        self._inbox = inbox = Inbox()
+        self._events: Signal[ConversationEvent] = Signal()
+        emit = self._events.emit
+
+        trust = HookTrust(shared.saved_answers, shared.approvals)
         self._hooks = Hooks(project.hooks, trust, machine, gate, shared.notices, journal.id)
         self._hooks.exported.subscribe(shared.secrets.add_variables)
-        events: Signal[ConversationEvent] = Signal()
-        inbox = Inbox()
-        checkpoints = Checkpoints(shared.paths.workspace, shared.paths.hidden)
-        known_files = KnownFiles(AsyncCheckpoints(checkpoints), journal)
-        self._recorder = Recorder(
-            checkpoints, known_files, machine, journal, gate, events.emit, inbox.tell
-        )
-        machine.watcher = self._recorder
-        undo = UndoManager(checkpoints, self._recorder, journal)
-        if journal.moved_from:
-            inbox.tell(f"The workspace {journal.moved_from} is now {shared.paths.workspace}.")
-        hooks = TurnHooks(
+        self._turn_hooks = TurnHooks(
             self._hooks,
             shared.approvals,
             shared.notices,
@@ -308,22 +302,75 @@ class _ConversationWiring:
             beginning,
             lambda: self._main.model.label,
         )
-        config = shared.config
-        mask = shared.secrets.masker.mask
-        self._checks = checks = Checks(
+        checkpoints = Checkpoints(shared.paths.workspace, shared.paths.hidden)
+        known_files = KnownFiles(AsyncCheckpoints(checkpoints), journal)
+        self._recorder = Recorder(
+            checkpoints, known_files, machine, journal, gate, emit, inbox.tell
+        )
+        machine.watcher = self._recorder
+        self._undo = UndoManager(checkpoints, self._recorder, journal)
+        self._checks = Checks(
             AsyncCheckpoints(checkpoints),
             journal,
             machine.sessions,
-            config.checks,
-            mask,
-            events.emit,
+            shared.config.checks,
+            shared.mask,
+            emit,
         )
+
+    def conversation(self, model: Model) -> Conversation:
+        shared = self._shared
+        config = shared.config
+        machine = shared.machine
+        mask = shared.mask
+        journal = self._journal
+        inbox = self._inbox
+        emit = self._events.emit
+        if journal.moved_from:
+            inbox.tell(f"The workspace {journal.moved_from} is now {shared.paths.workspace}.")
         seconds = config.limits.check_seconds
-        check = partial(run_check, machine, gate, seconds=seconds, mask=mask)
-        goals = Goals(journal, checks, check, self._judge, mask, events.emit)
+        check = partial(run_check, machine, self._gate, seconds=seconds, mask=mask)
+        goals = Goals(journal, self._checks, check, self._judge, mask, emit)
         reply = FinalReply(shared.output_schema)
         time_limit = TimeLimit(config.max_time)
-        kit = self._kit(gate, journal, inbox, None, [goals.give_up_tool(), *shared.programs_tools])
+        self._main: AgentLoop = self._main_agent(model, goals, reply, time_limit)
+        turns = Turns(
+            self._main,
+            journal,
+            inbox,
+            self._undo,
+            self._turn_hooks,
+            machine,
+            shared.permissions,
+            self._checks,
+            goals,
+            reply,
+            time_limit,
+            emit,
+        )
+        return Conversation(
+            self._project,
+            journal,
+            inbox,
+            self._main,
+            turns,
+            self._undo,
+            Reviews(self._undo, journal, self._reviewer, machine.sessions, self._gate, mask, emit),
+            Merger(shared.worktree, journal, inbox, config.checks, check, mask, emit),
+            shared.permissions,
+            machine.sessions,
+            self._events,
+        )
+
+    def _main_agent(
+        self, model: Model, goals: Goals, reply: FinalReply, time_limit: TimeLimit
+    ) -> AgentLoop:
+        shared = self._shared
+        journal = self._journal
+        inbox = self._inbox
+        hooks = self._turn_hooks
+        own_tools: list[Tool[Any]] = [goals.give_up_tool(), *shared.programs_tools]
+        kit = self._kit(self._gate, journal, inbox, None, own_tools)
         budget = kit.toolbox.budget
         news: list[NewsSource] = [
             hooks.start_news,
@@ -331,12 +378,13 @@ class _ConversationWiring:
             Standing(shared.paths.workspace, known_files, journal, inbox),
             goals.news,
             reply.news,
-            SessionNews(machine, inbox, budget),
+            SessionNews(shared.machine, inbox, budget),
         ]
         compose = Composer(
-            shared.paths, project.guidance.skill, shared.servers, gate, hooks, budget
+            shared.paths, self._project.guidance.skill, shared.servers, self._gate, hooks, budget
         )
-        self._main: AgentLoop = AgentLoop(
+        checks = self._checks
+        return AgentLoop(
             model,
             journal,
             kit.toolbox,
@@ -345,47 +393,17 @@ class _ConversationWiring:
             kit.prompts,
             Delivery(inbox, journal, news, compose, shared.secrets, kit.events.emit),
             kit.events,
-            mask,
-            config.max_steps,
+            shared.mask,
+            shared.config.max_steps,
             stop_checks=[hooks.stop.objection, goals.objection, checks.reminder, reply.objection],
-            facts=[undo.changed_so_far, goals.briefing, reply.briefing],
+            facts=[self._undo.changed_so_far, goals.briefing, reply.briefing],
             limit=time_limit.reached,
-        )
-        permissions = shared.permissions
-        turns = Turns(
-            self._main,
-            journal,
-            inbox,
-            undo,
-            hooks,
-            machine,
-            permissions,
-            checks,
-            goals,
-            reply,
-            time_limit,
-            events.emit,
-        )
-        reviews = Reviews(undo, journal, self._reviewer, machine.sessions, gate, mask, events.emit)
-        merger = Merger(shared.worktree, journal, inbox, config.checks, check, mask, events.emit)
-        self.conversation = Conversation(
-            project,
-            journal,
-            inbox,
-            self._main,
-            turns,
-            undo,
-            reviews,
-            merger,
-            permissions,
-            machine.sessions,
-            events,
         )
 
     async def _run_subagent(
         self, task: str, role: NamedSubagent, run: Run, operation: Operation
     ) -> str:
-        async with model_for_role(self._main.model, role.model, self._shared.config) as model:
+        async with self._shared.models.for_role(role.model) as model:
             agent, journal, kit = self._subagent(task, role, model)
             kit.files.changed.subscribe(
                 lambda each: run.note_change(each.path, each.before, each.after)
@@ -408,10 +426,10 @@ class _ConversationWiring:
         journal = Journal(None, shared.paths.workspace)
         inbox = Inbox()
         inbox.put(QueuedMessage(task))
-        mask = shared.secrets.masker.mask
         gate = Gate(shared.permissions, "a subagent", role.may_ask, role.mode)
         kit = self._kit(gate, journal, inbox, role, tools)
         stop_hooks = StopHooks(self._hooks, shared.notices, subagent_fields(role.name, journal.id))
+        compose = partial(as_task, shared.mask)
         agent = AgentLoop(
             model,
             journal,
@@ -419,11 +437,9 @@ class _ConversationWiring:
             kit.scripts,
             kit.sessions,
             kit.prompts,
-            Delivery(
-                inbox, journal, kit.news, partial(as_task, mask), shared.secrets, kit.events.emit
-            ),
+            Delivery(inbox, journal, kit.news, compose, shared.secrets, kit.events.emit),
             kit.events,
-            mask,
+            shared.mask,
             shared.config.max_steps,
             stop_checks=[stop_hooks.objection],
         )
@@ -496,13 +512,7 @@ class _ConversationWiring:
         toolbox.add(eval_script.tool(scripts))
         by_tag = shared.config.scripts == "tag"
         prompts = Prompts(
-            self._project,
-            shared.paths,
-            gate,
-            toolbox.tools.values(),
-            shared.secrets.masker.mask,
-            by_tag,
-            role,
+            self._project, shared.paths, gate, toolbox.tools.values(), shared.mask, by_tag, role
         )
         news: list[NewsSource] = [
             hooks.take_news,

@@ -2,9 +2,8 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import os
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -15,6 +14,7 @@ from tui_agent.base import programs
 from tui_agent.base.errors import ConfigError, StoreError
 from tui_agent.changes.checkpoints.checkpoints import adopt_checkpoints
 from tui_agent.conversation.proof.output_schema import OutputSchema
+from tui_agent.engine.models import check_price
 from tui_agent.gateways.providers import Api
 from tui_agent.history.async_store import AsyncStore
 from tui_agent.history.database import ConversationSummary
@@ -24,19 +24,10 @@ from tui_agent.loop.protocols import Tool
 from tui_agent.models.choosing import choose
 from tui_agent.models.endpoint import ModelEndpoint
 from tui_agent.models.model import Model
-from tui_agent.models.prices import check_cost_limit
-from tui_agent.models.provider_table import key_variables, providers
+from tui_agent.models.provider_table import key_variables
 from tui_agent.permissions.approvals import Approver
 from tui_agent.settings.config import Config, PermissionsConfig
 from tui_agent.worktrees.worktree import Worktree
-
-# The short names in Claude Code's files.
-_CLAUDES = {
-    "haiku": "claude-haiku-5-5",
-    "sonnet": "claude-sonnet-5-6",
-    "opus": "claude-opus-5-6",
-    "fable": "claude-fable-5-2",
-}
 
 
 class LaunchOptions(Struct, frozen=True):
@@ -65,7 +56,7 @@ class LaunchOptions(Struct, frozen=True):
         endpoint = endpoint or await choose(self.config, self.model, self.base_url, self.api)
         if endpoint is None:
             return None
-        await _check_cost_limit(endpoint, self.config, self.max_cost_is_flag)
+        await check_price(endpoint, self.config, self.max_cost_is_flag)
         return Model.connect(endpoint, self.config)
 
     async def _conversations_endpoint(self) -> ModelEndpoint | None:
@@ -125,39 +116,6 @@ async def stored_conversations(workspace: Path | None) -> Sequence[ConversationS
         return await store.list(workspace)
 
 
-async def endpoint_for(label: str, config: Config, current: ModelEndpoint | None) -> ModelEndpoint:
-    """The endpoint that `label` names. On a server given by URL, a bare name is another of its."""
-    names_provider = label.partition("/")[0] in providers(config)
-    if current and not current.provider_name and not names_provider:
-        endpoint = dataclasses.replace(current, model=label)
-    else:
-        chosen = await choose(config, label)
-        assert chosen
-        endpoint = chosen
-    await _check_cost_limit(endpoint, config)
-    return endpoint
-
-
-@contextlib.asynccontextmanager
-async def model_for_role(main: Model, wanted: str, config: Config) -> AsyncIterator[Model]:
-    """Gives the model that a subagent's file names. What it spends counts as the main one's."""
-    label = _CLAUDES.get(wanted, wanted)
-    is_elsewhere = label.startswith("claude-") and "claude-" not in main.label
-    if main.endpoint is None or not label or is_elsewhere:  # it was written for Claude Code
-        yield main
-        return
-    if label.startswith("claude-"):  # which a provider may name with a prefix of its own
-        name = main.endpoint.model.partition("claude-")[0] + label
-        endpoint = dataclasses.replace(main.endpoint, model=name)
-    else:
-        endpoint = await endpoint_for(label, config, main.endpoint)
-    async with contextlib.aclosing(Model.connect(endpoint, config)) as model:
-        model.cost_limit = main.cost_limit
-        model.limit_wait.may_wait = main.limit_wait.may_wait
-        model.spent.subscribe(main.spent.emit)
-        yield model
-
-
 async def _load_relocated(store: AsyncStore, summary: ConversationSummary, to: Path) -> Journal:
     """Loads the conversation as one of the workspace `to`, with its checkpoints.
 
@@ -172,8 +130,3 @@ async def _load_relocated(store: AsyncStore, summary: ConversationSummary, to: P
         raise StoreError(f"Cannot carry the checkpoints over to {to}: {error}.") from error
     journal.moved_from = summary.workspace
     return journal
-
-
-async def _check_cost_limit(endpoint: ModelEndpoint, config: Config, insist: bool = False) -> None:
-    if config.max_cost is not None:
-        await asyncio.to_thread(check_cost_limit, endpoint, config.max_cost, insist)

@@ -104,9 +104,13 @@ class ConversationRow(Struct, frozen=True):
         return "" if self.cost is None else Cost(self.cost).brief("metered")
 
     @property
+    def limit_note(self) -> str:
+        if self.limited_until is None:
+            return ""
+        return f"usage limit, goes on at {clock_time(self.limited_until)}"
+
+    @property
     def notes(self) -> list[str]:
         """What else there is to know of one that is running."""
         notes = [plural(self.sessions, "live session")] if self.sessions else []
-        if self.limited_until:
-            notes.append(f"usage limit, goes on at {clock_time(self.limited_until)}")
-        return notes
+        return [*notes, self.limit_note] if self.limit_note else notes
