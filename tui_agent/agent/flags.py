@@ -20,7 +20,7 @@ _CHOOSING = ("directory", "latest", "resume", "worktree", "inherited")
 
 @dataclasses.dataclass(frozen=True)
 class Flags:
-    """The options that commands share. A field has its option's name in `commands.py`."""
+    """The options that commands share. A field has the name of its option in `cli`."""
 
     directory: str | None = None
     worktree: str | None = None
@@ -54,6 +54,11 @@ class Flags:
             raise ConfigError(
                 "The current folder no longer exists. Change to one that does."
             ) from error
+
+    def require_no_picker(self) -> None:
+        """Refuses `--resume` with no id, where there is no screen to pick one on."""
+        if self.resume == "":
+            raise ConfigError("Give --resume an ID from `tui-agent list`, or use --continue.")
 
     def given(self) -> dict[str, object]:
         """The values that were given, by field, but for those that choose where to work."""

@@ -4,9 +4,13 @@
 class AgentError(Exception):
     """Something went wrong that the user or the model can mend."""
 
+    exit_code = 1  # of a command that it ends
+
 
 class ConfigError(AgentError):
     """Wrong usage or config."""
+
+    exit_code = 2
 
 
 class StoreError(AgentError):

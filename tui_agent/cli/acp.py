@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import signal
 import stat
 
 from tui_agent.acp.agent import serve
@@ -11,6 +10,7 @@ from tui_agent.agent.flags import Flags
 from tui_agent.agent.options import launch_options
 from tui_agent.base import collector, installation
 from tui_agent.base.errors import ConfigError
+from tui_agent.base.tasks import on_ending_signal
 
 
 def serve_editor(flags: Flags) -> int:
@@ -33,11 +33,10 @@ def serve_editor(flags: Flags) -> int:
 async def _serve_until_signal(flags: Flags) -> None:
     serving = asyncio.create_task(serve(lambda: launch_options(flags)))
 
-    def stop() -> None:
+    def stop(_: int) -> None:
         if not serving.cancelling():  # a second signal must not cut the tidying short
             serving.cancel()
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, stop)
+    on_ending_signal(stop)
     with contextlib.suppress(asyncio.CancelledError):
         await serving

@@ -1,7 +1,6 @@
 """`tui-agent run` and `review`: an `Agent` with no questions, whose events are printed."""
 
 import asyncio
-import signal
 import sys
 from collections.abc import Callable
 
@@ -11,10 +10,11 @@ from tui_agent.agent.agent import Agent
 from tui_agent.agent.flags import Flags
 from tui_agent.base import collector, installation
 from tui_agent.base.errors import ConfigError
+from tui_agent.base.tasks import on_ending_signal
 from tui_agent.base.text.visible import one_line, visible
 from tui_agent.cli import piped
 from tui_agent.cli.printer import Printer
-from tui_agent.engine import Subject
+from tui_agent.engine import Engine, Subject
 from tui_agent.loop.events import TurnEnd
 
 EXIT_CODES = {"done": 0, "failed": 1, "step_limit": 3, "unmet": 4, "interrupted": 130}
@@ -23,12 +23,22 @@ EXIT_CODES = {"done": 0, "failed": 1, "step_limit": 3, "unmet": 4, "interrupted"
 def run_headless(flags: Flags, prompt: str, as_json: bool) -> int:
     """Runs the task, and gives the exit code."""
     task, attached = read_task(flags, prompt)
-    agent = Agent.from_flags(flags)
+    return _print_work(
+        Agent.from_flags(flags), lambda engine: engine.submit(task, attached), as_json
+    )
 
+
+def review_headless(flags: Flags, subject: Subject, as_json: bool) -> int:
+    """Reviews a change, and gives the exit code. Findings are no failure."""
+    agent = Agent.from_flags(flags, stored=False)
+    return _print_work(agent, lambda engine: engine.start_review(subject), as_json)
+
+
+def _print_work(agent: Agent, begin: Callable[[Engine], None], as_json: bool) -> int:
     async def run() -> int:
         async with agent:
             headless = HeadlessRun(agent, as_json)
-            end = await headless.run(task, attached)
+            end = await headless.follow(lambda: begin(agent.engine))
             headless.name_ended_sessions()
         return headless.finish(end)
 
@@ -40,18 +50,6 @@ def run_headless(flags: Flags, prompt: str, as_json: bool) -> int:
             print(visible(agent.parting_words), file=sys.stderr)
 
 
-def review_headless(flags: Flags, subject: Subject, as_json: bool) -> int:
-    """Reviews a change, and gives the exit code. Findings are no failure."""
-
-    async def run() -> int:
-        async with Agent.from_flags(flags, stored=False) as agent:
-            headless = HeadlessRun(agent, as_json)
-            end = await headless.follow(lambda: agent.engine.start_review(subject))
-        return headless.finish(end)
-
-    return asyncio.run(run())
-
-
 def read_task(flags: Flags, prompt: str) -> tuple[str, str]:
     """Gives the prompt, and the text that was piped in beside it."""
     attached = ""
@@ -61,8 +59,7 @@ def read_task(flags: Flags, prompt: str) -> tuple[str, str]:
         attached = piped.read_attachment()
     if not prompt.strip():
         raise ConfigError("The prompt is empty. Say what the agent should do.")
-    if flags.resume == "":
-        raise ConfigError("Give --resume an ID from `tui-agent list`, or use --continue.")
+    flags.require_no_picker()
     return prompt, attached
 
 
@@ -71,17 +68,13 @@ class HeadlessRun:
 
     def __init__(self, agent: Agent, as_json: bool) -> None:
         self._agent = agent
-        self._printer = Printer(as_json, agent.engine.describe)
-        self._printer.on_closed_pipe = agent.interrupt
-
-    async def run(self, prompt: str, attached: str) -> TurnEnd:
-        return await self.follow(lambda: self._agent.engine.submit(prompt, attached))
+        self._printer = Printer(as_json, agent.engine.describe, on_closed_pipe=agent.interrupt)
+        self._stop_printing: Callable[[], None] = lambda: None
 
     async def follow(self, begin: Callable[[], None]) -> TurnEnd:
         """Prints the work that `begin` starts, and gives its end."""
         collector.settle()
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, self._agent.interrupt)
+        on_ending_signal(lambda _: self._agent.interrupt())
         end = await self._agent.follow(begin, self._printer.show)
         # Notices still come, as from a hook at the end of the conversation.
         self._stop_printing = self._agent.engine.events.subscribe(self._printer.show)

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from tui_agent.base.text.visible import one_line
-from tui_agent.base.text.words import clock_time, plural
+from tui_agent.base.text.words import plural
 from tui_agent.cli.printer import write
 from tui_agent.engine import ConversationRow
 from tui_agent.history.async_store import AsyncStore
@@ -50,10 +50,8 @@ def print_export(conversation: str) -> int:
 
 def _line(row: ConversationRow, with_workspace: bool) -> str:
     columns = [row.id, row.when]
-    if row.limited_until:
-        columns.append(f"[usage limit, goes on at {clock_time(row.limited_until)}]")
-    elif row.state:
-        columns.append(f"[{row.state}]")
+    if row.state:
+        columns.append(f"[{row.limit_note or row.state}]")
     columns.append(row.title)
     if row.state == "idle" and row.sessions:
         columns.append(f"({plural(row.sessions, 'live session')})")

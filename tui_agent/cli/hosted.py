@@ -19,7 +19,7 @@ from tui_agent.base.folders import workspace_state
 from tui_agent.base.text.visible import one_line, visible
 from tui_agent.base.text.words import plural
 from tui_agent.cli import headless, tour
-from tui_agent.engine import Engine, LaunchOptions, open_engine
+from tui_agent.engine import Engine, LaunchOptions, no_model, open_engine
 from tui_agent.gateways.scripted import ScriptedGateway
 from tui_agent.host import registry
 from tui_agent.host.attachment import Departure, log_crash
@@ -45,14 +45,20 @@ def serve_app(connection: socket.socket, flags: Flags) -> None:
         if model is None or options.resume == "":
             opening = "/resume" if model else "/model"
             request |= {"prompt": opening, "draft": request.get("prompt", "")}
-        model = model or Model(ScriptedGateway([]), "")
+        model = model or no_model()
         async with open_engine(options, model, user_present=True) as engine:
             if others := await asyncio.to_thread(registry.still_running):
                 engine.announce(f"{others}\n/conversations goes to one.")
             await _host(clients, engine, place, flags, request)
 
     async def serve_and_tell(clients: Clients) -> None:
-        await _in_place(clients, flags, serve)
+        place = Place(flags)  # it blocks, but nothing else runs yet
+        place.enter()
+        try:
+            await serve(clients, place)
+        finally:
+            if words := await asyncio.to_thread(place.leave):
+                clients.farewell.append(words)
         if others := await asyncio.to_thread(registry.still_running):
             clients.farewell.append(others)
 
@@ -66,7 +72,7 @@ def serve_run(connection: socket.socket, flags: Flags, prompt: str, as_json: boo
             engine = agent.engine
             run = headless.HeadlessRun(agent, as_json)
             signalled = asyncio.create_task(_when_signalled(clients, agent.interrupt))
-            end = await run.run(task, attached)
+            end = await run.follow(lambda: engine.submit(task, attached))
             jobs = await engine.count_jobs()
             keeps = bool(engine.sessions.live or jobs) and not signalled.done()
             signalled.cancel()
@@ -113,7 +119,7 @@ def _live(connection: socket.socket, serve: Callable[[Clients], Awaitable[None]]
         try:
             await serve(clients)
         except AgentError as error:
-            clients.fail(2 if isinstance(error, ConfigError) else 1, str(error))
+            clients.fail(error.exit_code, str(error))
         except OSError as error:
             clients.fail(1, f"Cannot use {error.filename or 'stdout'}: {error.strerror}.")
         except Exception as fault:
@@ -125,18 +131,6 @@ def _live(connection: socket.socket, serve: Callable[[Clients], Awaitable[None]]
     collector.settle()
     with installation.kept_as_it_is():
         asyncio.run(live())
-
-
-async def _in_place(
-    clients: Clients, flags: Flags, serve: Callable[[Clients, Place], Awaitable[None]]
-) -> None:
-    place = Place(flags)  # it blocks, but nothing else runs yet
-    place.enter()
-    try:
-        await serve(clients, place)
-    finally:
-        if words := await asyncio.to_thread(place.leave):
-            clients.farewell.append(words)
 
 
 async def _host(

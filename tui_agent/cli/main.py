@@ -8,7 +8,7 @@ from collections.abc import Callable
 import click
 
 from tui_agent.base import collector
-from tui_agent.base.errors import AgentError, ConfigError
+from tui_agent.base.errors import AgentError
 from tui_agent.base.text.visible import visible
 from tui_agent.cli import completion
 from tui_agent.cli.commands import SUBCOMMANDS, app
@@ -91,7 +91,7 @@ def main() -> None:
         code = 130
     except AgentError as error:
         _complain(str(error))
-        code = 2 if isinstance(error, ConfigError) else 1
+        code = error.exit_code
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try stdout again as it exits
         if not isinstance(error, BrokenPipeError):

@@ -1,17 +1,15 @@
 """`tui-agent merge`. It needs no model, only the sandbox for the check."""
 
 import asyncio
-import signal
 import sys
 
 from tui_agent.agent.flags import Flags
 from tui_agent.agent.places import Place
 from tui_agent.base.errors import ConfigError
+from tui_agent.base.tasks import on_ending_signal
 from tui_agent.cli.printer import write
-from tui_agent.engine import EngineEvent, LaunchOptions, MergeEnd, open_engine
-from tui_agent.gateways.scripted import ScriptedGateway
+from tui_agent.engine import EngineEvent, LaunchOptions, MergeEnd, no_model, open_engine
 from tui_agent.loop.events import Notice
-from tui_agent.models.model import Model
 from tui_agent.worktrees.worktree import Worktree
 
 
@@ -38,13 +36,11 @@ def merge_worktree(flags: Flags, until: str) -> int:
 
 
 async def _merge(options: LaunchOptions, until: str) -> MergeEnd:
-    nobody = Model(ScriptedGateway([]), "")
-    async with open_engine(options, nobody, user_present=False, stored=False) as engine:
+    async with open_engine(options, no_model(), user_present=False, stored=False) as engine:
         for event in engine.transcript:
             _show(event)
         engine.events.subscribe(_show)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, engine.interrupt)
+        on_ending_signal(lambda _: engine.interrupt())
         engine.start_merge(until)
         await engine.idle()
         return engine.latest_merge

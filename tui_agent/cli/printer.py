@@ -85,8 +85,10 @@ def _message(message: Message) -> dict[str, Any]:
 
 
 class Printer:
-    def __init__(self, json_events: bool, describe: Describe) -> None:
-        self.on_closed_pipe: Callable[[], None] = lambda: None
+    def __init__(
+        self, json_events: bool, describe: Describe, on_closed_pipe: Callable[[], None]
+    ) -> None:
+        self._on_closed_pipe = on_closed_pipe
         self._json = json_events
         self._describe = describe
         self._held: TurnEnd | None = None
@@ -140,7 +142,7 @@ class Printer:
         try:
             write(text, stream)
         except OSError:  # nobody is reading any more
-            self.on_closed_pipe()
+            self._on_closed_pipe()
 
 
 def _progress(event: _Printed, describe: Describe) -> str:

@@ -10,8 +10,7 @@ from tui_agent.agent.flags import Flags
 from tui_agent.base.errors import AgentError, ConfigError
 from tui_agent.base.folders import state_folder
 from tui_agent.host import registry
-from tui_agent.host.client import launch
-from tui_agent.host.client import relay as client
+from tui_agent.host.client import launch, relay
 from tui_agent.host.protocol import Channel
 from tui_agent.host.registry import HostRecord
 
@@ -37,11 +36,10 @@ def start_in_background(flags: Flags, prompt: str) -> int:
     """Starts work on a prompt with no screen, and prints the conversation's id."""
     if not prompt.strip():
         raise ConfigError("--background needs a prompt. Say what the agent should do.")
-    if flags.resume == "":
-        raise ConfigError("Give --resume an ID from `tui-agent list`, or use --continue.")
+    flags.require_no_picker()
     host = _find_host(flags)
     if host and (answer := launch.ask(host, "submit", flags=flags.spelled(), prompt=prompt)):
-        return client.report(answer)
+        return relay.report(answer)
     channel = launch.fork_host(functools.partial(_serve_app, flags))
     channel.send("submit", prompt=prompt)
     return _follow(channel)
@@ -73,7 +71,7 @@ def stop_conversation(conversation: str) -> int:
             f"Conversation {conversation} is not running. "
             "`tui-agent list --all` shows those that are."
         )
-    return client.report(answer)
+    return relay.report(answer)
 
 
 def _find_host(flags: Flags) -> HostRecord | None:
@@ -98,4 +96,4 @@ def _serve_app(flags: Flags, connection: socket.socket) -> None:
 
 
 def _follow(channel: Channel) -> int:
-    return client.report(client.Client(channel, modes=[]).follow())
+    return relay.report(relay.Client(channel, modes=[]).follow())

@@ -75,7 +75,7 @@ class Attachment:
             if fault is None:
                 return result
             if isinstance(fault, ConfigError):  # such as a key that is bound twice
-                self.leave(Departure("detach", code=2, error=str(fault)))
+                self.leave(Departure("detach", code=fault.exit_code, error=str(fault)))
                 return None
             report = await asyncio.to_thread(log_crash, fault)
             words = f"The screen crashed ({fault!r}). The details are in {report}."

@@ -8,13 +8,12 @@ open. Clients that wait for the end are answered once every process has gone.
 import asyncio
 import contextlib
 import os
-import signal
 import socket
 from collections.abc import Coroutine
 from typing import Any
 
 from tui_agent.base.errors import AgentError
-from tui_agent.base.tasks import Tasks
+from tui_agent.base.tasks import Tasks, on_ending_signal
 from tui_agent.base.text.visible import encodable
 from tui_agent.engine import Engine, StatusChanged
 from tui_agent.host import leftovers, registry
@@ -68,8 +67,7 @@ class Host:
         self._keeps_jobs = first_request is None
         await self._count_jobs()
         loop = asyncio.get_running_loop()
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            loop.add_signal_handler(number, self._end, Departure("quit", code=128 + number))
+        on_ending_signal(lambda number: self._end(Departure("quit", code=128 + number)))
         self._engine.events.subscribe(self._on_event)
         self._engine.sessions.changed.subscribe(lambda _: self._changed.set())
         await self._publish()
@@ -195,11 +193,15 @@ class Host:
             self._clients.tell(link, Departure("detach", code=1, error=words))
 
     async def _submit(self, link: Link, request: Message) -> None:
-        if self._origin and link is not self._clients.first:
-            await self._origin.apply(self._engine, request.get("flags", {}))
+        await self._apply_flags(link, request)
         await self._begin(encodable(request["prompt"]))
         await self._publish()
         self._clients.tell(link, Departure("detach", text=self._engine.status.conversation))
+
+    async def _apply_flags(self, link: Link, request: Message) -> None:
+        """Acts on the flags of a client that joins. The first one's have made this host."""
+        if self._origin and link is not self._clients.first:
+            await self._origin.apply(self._engine, request.get("flags", {}))
 
     async def _begin(self, prompt: str) -> None:
         """Submits a prompt. Raises `AgentError` if its turn fails before the first request."""
@@ -249,8 +251,7 @@ class Host:
                 attachment.leave(self._ending or _RELEASED)
             try:
                 self._engine.use_terminal(adopt_environment(request.get("environment", {})))
-                if self._origin and link is not self._clients.first:
-                    await self._origin.apply(self._engine, request.get("flags", {}))
+                await self._apply_flags(link, request)
                 await self._screens.show(attachment, request.get("prompt", ""))
             finally:
                 self._draft = attachment.draft

@@ -16,7 +16,7 @@ class Publisher:
         self._registration = registration
         self._engine = engine
         self._publishing = asyncio.Lock()
-        self.record = HostRecord(
+        self._record = HostRecord(
             name=registration.name,
             pid=os.getpid(),
             workspace=str(engine.workspace),
@@ -27,29 +27,32 @@ class Publisher:
     async def publish(self, attached: bool, jobs: int) -> None:
         """Writes the record, if it has changed."""
         async with self._publishing:
-            record = self.record._replace(
+            record = self._record._replace(
                 title=await self._title(),
                 conversation=self._engine.status.conversation,
-                state=state_of(self._engine),
+                state=_state_of(self._engine),
                 sessions=len(self._engine.sessions.live),
                 attached=attached,
                 jobs=jobs,
                 limited_until=self._engine.status.limited_until,
                 cost=self._engine.status.cost.dollars,
             )
-            if (record.conversation, record.state) != (self.record.conversation, self.record.state):
+            if (record.conversation, record.state) != (
+                self._record.conversation,
+                self._record.state,
+            ):
                 record = record._replace(updated=time.time())
-            if record != self.record:
+            if record != self._record:
                 with contextlib.suppress(OSError):  # a full disk must not end the work
                     await asyncio.to_thread(self._registration.publish, record)
-                    self.record = record
+                    self._record = record
 
     async def _title(self) -> str:
         status = self._engine.status
         if not status.is_stored:
             return ""
-        if self.record.title and self.record.conversation == status.conversation:
-            return self.record.title
+        if self._record.title and self._record.conversation == status.conversation:
+            return self._record.title
         with contextlib.suppress(StoreError):
             for summary in await self._engine.conversations():
                 if summary.id == self._engine.status.conversation:
@@ -57,7 +60,7 @@ class Publisher:
         return ""
 
 
-def state_of(engine: Engine) -> str:
+def _state_of(engine: Engine) -> str:
     wants_password = any(session.state == "password" for session in engine.sessions.live)
     if engine.status.awaits_approval or wants_password:
         return NEEDS_YOU

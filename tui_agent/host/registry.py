@@ -57,15 +57,9 @@ class HostRecord(NamedTuple):
         return self.title or "(no message yet)"
 
     @property
-    def limit_note(self) -> str:
-        if self.limited_until is None:
-            return ""
-        return f"usage limit, goes on at {clock_time(self.limited_until)}"
-
-    @property
     def summary(self) -> str:
-        if self.limit_note:
-            return self.limit_note
+        if self.limited_until:
+            return f"usage limit, goes on at {clock_time(self.limited_until)}"
         if self.sessions:
             return f"{self.state}, {plural(self.sessions, 'session')}"
         if self.jobs:

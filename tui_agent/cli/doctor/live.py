@@ -16,7 +16,7 @@ from collections.abc import AsyncIterator
 from tui_agent.base.errors import GatewayError
 from tui_agent.base.text.visible import one_line
 from tui_agent.base.text.words import plural
-from tui_agent.cli.doctor.findings import BROKEN, OK, WARNING, Finding
+from tui_agent.cli.doctor.diagnosis import BROKEN, OK, WARNING, Diagnosis
 from tui_agent.loop.events import Notice, Reply, Retry
 from tui_agent.loop.messages import AssistantMessage, Image, Message, ToolResult, Usage, UserMessage
 from tui_agent.loop.protocols import Request, ToolSpec
@@ -62,7 +62,7 @@ class LiveChecks:
         self._history: list[Message] = []
         model.spent.subscribe(self._records.append)
 
-    async def run(self) -> AsyncIterator[Finding]:
+    async def run(self) -> AsyncIterator[Diagnosis]:
         checks = (
             ("reply", self._reply),
             ("tool call", self._tool_call),
@@ -77,9 +77,9 @@ class LiveChecks:
             except GatewayError as error:
                 mark = WARNING if topic in ("image", "search") else BROKEN
                 text = str(error)
-            yield Finding(mark, topic, text)
+            yield Diagnosis(mark, topic, text)
             while self._remarks:
-                yield Finding(WARNING, topic, self._remarks.pop(0))
+                yield Diagnosis(WARNING, topic, self._remarks.pop(0))
             if mark == BROKEN and topic == "reply":
                 return
         yield self._cache()
@@ -160,19 +160,19 @@ class LiveChecks:
             return WARNING, f"It found no page for “{_QUERY}”. {mend}"
         return OK, f"{plural(len(found.pages), 'page')}, such as {one_line(found.pages[0].url, 80)}"
 
-    def _cache(self) -> Finding:
+    def _cache(self) -> Diagnosis:
         later = [record.usage for record in self._records[1:]]
         best = max(later, key=lambda usage: usage.cache_read_tokens, default=Usage())
         if best.cache_read_tokens:
             counts = f"{best.cache_read_tokens:,} of {best.input_tokens:,}"
-            return Finding(OK, "cache", f"a later request read {counts} input tokens from it")
+            return Diagnosis(OK, "cache", f"a later request read {counts} input tokens from it")
         if self._is_padded:
             mend = "Long tasks will cost more. Check that the model, and any gateway, has one."
         else:
             mend = "A server on this machine may have one, and not say so."
-        return Finding(WARNING, "cache", f"No request reported reading from a cache. {mend}")
+        return Diagnosis(WARNING, "cache", f"No request reported reading from a cache. {mend}")
 
-    def _cost(self) -> Finding:
+    def _cost(self) -> Diagnosis:
         cost = Cost()
         usage = Usage()
         for record in self._records:
@@ -184,9 +184,9 @@ class LiveChecks:
         )
         billing = self._model.billing
         if cost.dollars is None and billing == "local":
-            return Finding(OK, "cost", f"{used}, on this machine")
+            return Diagnosis(OK, "cost", f"{used}, on this machine")
         mark = WARNING if cost.unpriced_requests and billing != "plan" else OK
-        return Finding(mark, "cost", f"{used}: {cost.in_words(billing)}")
+        return Diagnosis(mark, "cost", f"{used}: {cost.in_words(billing)}")
 
     async def _ask(self, messages: list[Message]) -> AssistantMessage:
         """Makes one request, with few retries. What the gateways had to mend becomes a remark."""

@@ -19,7 +19,7 @@ from tui_agent.base.text import vocabulary
 from tui_agent.base.text.words import plural
 from tui_agent.base.version import VERSION
 from tui_agent.browser import installation
-from tui_agent.cli.doctor.findings import BROKEN, OK, WARNING, Finding
+from tui_agent.cli.doctor.diagnosis import BROKEN, OK, WARNING, Diagnosis
 from tui_agent.cli.doctor.live import LiveChecks
 from tui_agent.cli.printer import write
 from tui_agent.engine.options import LaunchOptions
@@ -50,11 +50,11 @@ def examine(flags: Flags, live: bool) -> int:
 
 async def _report(flags: Flags, live: bool) -> int:
     code = 0
-    async for finding in _findings(flags, live):
-        line = f"{finding.mark} {finding.topic:<9} {_fit_to_share(finding.text)}\n"
+    async for diagnosis in _diagnoses(flags, live):
+        line = f"{diagnosis.mark} {diagnosis.topic:<9} {_fit_to_share(diagnosis.text)}\n"
         write(line, sys.stdout)
-        if finding.mark == BROKEN and code == 0:
-            code = 2 if finding.topic in _USAGE_TOPICS else 1
+        if diagnosis.mark == BROKEN and code == 0:
+            code = 2 if diagnosis.topic in _USAGE_TOPICS else 1
     return code
 
 
@@ -63,19 +63,19 @@ def _fit_to_share(text: str) -> str:
     return _URL_SECRET.sub(r"\1[hidden]", _URL_PASSWORD.sub("[hidden]@", text))
 
 
-async def _findings(flags: Flags, live: bool) -> AsyncIterator[Finding]:
+async def _diagnoses(flags: Flags, live: bool) -> AsyncIterator[Diagnosis]:
     system = os.uname()
     versions = f"Python {platform.python_version()}, {system.sysname} {system.release}"
-    yield Finding(OK, "version", f"tui-agent {VERSION}, {versions}")
+    yield Diagnosis(OK, "version", f"tui-agent {VERSION}, {versions}")
     try:
         options = launch_options(flags)
     except ConfigError as error:
-        yield Finding(BROKEN, "config", str(error))
+        yield Diagnosis(BROKEN, "config", str(error))
     else:
-        for finding in (*_settings(options), *agent_files(options)):
-            yield finding
-        async for finding in _model(options, live):
-            yield finding
+        for diagnosis in (*_settings(options), *_agent_files(options)):
+            yield diagnosis
+        async for diagnosis in _model(options, live):
+            yield diagnosis
     yield _sandbox()
     yield await asyncio.to_thread(_tokenizer)
     yield _git()
@@ -83,48 +83,48 @@ async def _findings(flags: Flags, live: bool) -> AsyncIterator[Finding]:
     yield await _store(flags.workspace)
 
 
-def _settings(options: LaunchOptions) -> Iterator[Finding]:
+def _settings(options: LaunchOptions) -> Iterator[Diagnosis]:
     if config_path().exists():
-        yield Finding(OK, "config", str(config_path()))
+        yield Diagnosis(OK, "config", str(config_path()))
     else:
-        yield Finding(OK, "config", f"{config_path()} (not there yet; defaults apply)")
+        yield Diagnosis(OK, "config", f"{config_path()} (not there yet; defaults apply)")
     _, problems = load_themes(options.config.theme)
     for problem in problems:
-        yield Finding(WARNING, "theme", problem)
+        yield Diagnosis(WARNING, "theme", problem)
     if not problems:
-        yield Finding(OK, "theme", options.config.theme)
+        yield Diagnosis(OK, "theme", options.config.theme)
     try:
         keymap(ACTIONS, options.config.keys)
     except ConfigError as error:
-        yield Finding(BROKEN, "config", str(error))
+        yield Diagnosis(BROKEN, "config", str(error))
 
 
-async def _model(options: LaunchOptions, live: bool) -> AsyncIterator[Finding]:
+async def _model(options: LaunchOptions, live: bool) -> AsyncIterator[Diagnosis]:
     try:
         model = await options.find_model()
     except ConfigError as error:
-        yield Finding(BROKEN, "model", str(error))
+        yield Diagnosis(BROKEN, "model", str(error))
         return
     if model is None or model.endpoint is None:
-        yield Finding(BROKEN, "model", NO_MODEL)
+        yield Diagnosis(BROKEN, "model", NO_MODEL)
         return
     endpoint = model.endpoint
-    yield Finding(OK, "model", _describe(endpoint))
+    yield Diagnosis(OK, "model", _describe(endpoint))
     if proxy := proxy_for(endpoint.provider.base_url):
-        yield Finding(OK, "proxy", proxy)
+        yield Diagnosis(OK, "proxy", proxy)
     async with contextlib.aclosing(model):
         server = await _server(endpoint)
         yield server
         if server.mark == BROKEN:
             return
         if live:
-            async for finding in LiveChecks(model, options.config).run():
-                yield finding
+            async for diagnosis in LiveChecks(model, options.config).run():
+                yield diagnosis
         # This comes last, since a local server knows its window only once it has loaded the model.
         await model.learn_window()
     yield _window(model)
     if endpoint.billing == "metered" and not await asyncio.to_thread(prices.is_priced, endpoint):
-        yield Finding(WARNING, "price", prices.how_to_price(endpoint))
+        yield Diagnosis(WARNING, "price", prices.how_to_price(endpoint))
 
 
 def _describe(endpoint: ModelEndpoint) -> str:
@@ -133,81 +133,81 @@ def _describe(endpoint: ModelEndpoint) -> str:
     return f"{endpoint.label} at {endpoint.provider.base_url} ({protocol}, {key})"
 
 
-async def _server(endpoint: ModelEndpoint) -> Finding:
+async def _server(endpoint: ModelEndpoint) -> Diagnosis:
     try:
         served = await endpoint.models()
     except GatewayError as error:
         # A server may work without listing its models.
-        return Finding(WARNING if error.status in (404, 405) else BROKEN, "server", str(error))
-    return Finding(OK, "server", f"answers, and lists {plural(len(served), 'model')}")
+        return Diagnosis(WARNING if error.status in (404, 405) else BROKEN, "server", str(error))
+    return Diagnosis(OK, "server", f"answers, and lists {plural(len(served), 'model')}")
 
 
-def _window(model: Model) -> Finding:
+def _window(model: Model) -> Diagnosis:
     if not model.window_is_known:
-        return Finding(
+        return Diagnosis(
             WARNING,
             "window",
             f"Unknown, so taken to be {model.window:,} tokens. "
             "Set context_window at the top of the config.",
         )
     if model.small_window_warning:
-        return Finding(WARNING, "window", model.small_window_warning)
-    return Finding(OK, "window", f"{model.window:,} tokens")
+        return Diagnosis(WARNING, "window", model.small_window_warning)
+    return Diagnosis(OK, "window", f"{model.window:,} tokens")
 
 
-def _sandbox() -> Finding:
+def _sandbox() -> Diagnosis:
     kind: sandbox.Kind = "auto"
-    with contextlib.suppress(ConfigError):  # which has its own finding
+    with contextlib.suppress(ConfigError):  # which has its own diagnosis
         kind = load_config().sandbox.kind
     choice = sandbox.choose(kind)
     name = choice.guarantees.name
     if choice.sandbox is None:
-        return Finding(WARNING, "sandbox", f"None. {choice.problem}")
+        return Diagnosis(WARNING, "sandbox", f"None. {choice.problem}")
     if choice.problem:
-        return Finding(WARNING, "sandbox", f"{name}, which is weaker. {choice.problem}")
-    return Finding(OK, "sandbox", f"{name} works")
+        return Diagnosis(WARNING, "sandbox", f"{name}, which is weaker. {choice.problem}")
+    return Diagnosis(OK, "sandbox", f"{name} works")
 
 
-def _tokenizer() -> Finding:
+def _tokenizer() -> Diagnosis:
     vocabulary.download()
     if vocabulary.is_whole():
-        return Finding(OK, "tokenizer", f"o200k_base, in {vocabulary.path()}")
+        return Diagnosis(OK, "tokenizer", f"o200k_base, in {vocabulary.path()}")
     cause = "TUI_AGENT_OFFLINE is set" if offline() else "the download failed"
-    return Finding(
+    return Diagnosis(
         WARNING,
         "tokenizer",
         f"Counts are estimates, since {cause}. Save {vocabulary.URL} as {vocabulary.path()}",
     )
 
 
-def _git() -> Finding:
+def _git() -> Diagnosis:
     if git := programs.find("git"):
-        return Finding(OK, "git", git)
-    return Finding(BROKEN, "git", "Install it: search and undo need it.")
+        return Diagnosis(OK, "git", git)
+    return Diagnosis(BROKEN, "git", "Install it: search and undo need it.")
 
 
-def _browser() -> Finding:
+def _browser() -> Diagnosis:
     if problem := installation.problem():
-        return Finding(WARNING, "browser", problem)
-    return Finding(OK, "browser", installation.installed_program() or "Playwright's own Chromium")
+        return Diagnosis(WARNING, "browser", problem)
+    return Diagnosis(OK, "browser", installation.installed_program() or "Playwright's own Chromium")
 
 
-async def _store(workspace: Path) -> Finding:
+async def _store(workspace: Path) -> Diagnosis:
     try:
         async with contextlib.aclosing(AsyncStore()) as store:
             path = await store.use(lambda database: database.path)
             conversations = await store.list(workspace)
     except AgentError as error:
-        return Finding(BROKEN, "store", str(error))
-    return Finding(OK, "store", f"{path} (conversations here: {len(conversations)})")
+        return Diagnosis(BROKEN, "store", str(error))
+    return Diagnosis(OK, "store", f"{path} (conversations here: {len(conversations)})")
 
 
-def agent_files(options: LaunchOptions) -> Iterator[Finding]:
+def _agent_files(options: LaunchOptions) -> Iterator[Diagnosis]:
     """Counts what would be used, and names what would not. It runs none of it."""
     try:
         project = read_project(options.workspace, options.config, options.rules, lambda _: False)
     except ConfigError as error:
-        yield Finding(BROKEN, "files", str(error))
+        yield Diagnosis(BROKEN, "files", str(error))
         return
     guidance = project.guidance
     commands = sum(skill.is_command for skill in guidance.skills.values())
@@ -221,10 +221,12 @@ def agent_files(options: LaunchOptions) -> Iterator[Finding]:
         "rule": len(project.rules),
     }
     found = [plural(count, noun) for noun, count in counts.items() if count]
-    yield Finding(OK, "files", ", ".join(found) or "no instructions, skills, hooks or MCP servers")
+    yield Diagnosis(
+        OK, "files", ", ".join(found) or "no instructions, skills, hooks or MCP servers"
+    )
     for problem in guidance.problems:
-        yield Finding(WARNING, "files", problem)
+        yield Diagnosis(WARNING, "files", problem)
     for path, names in guidance.unsupported.items():
-        yield Finding(WARNING, "files", f"{path}: not supported: {', '.join(names)}.")
+        yield Diagnosis(WARNING, "files", f"{path}: not supported: {', '.join(names)}.")
     for remark in guidance.remarks:
-        yield Finding(_REMARK, "files", remark)
+        yield Diagnosis(_REMARK, "files", remark)

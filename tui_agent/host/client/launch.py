@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from tui_agent.base.errors import AgentError, ConfigError
 from tui_agent.host import registry
-from tui_agent.host.client import relay as client
+from tui_agent.host.client import relay
 from tui_agent.host.protocol import Channel, Message
 from tui_agent.host.registry import HostRecord
 from tui_agent.terminal.keeper.helper import helper_command
@@ -37,7 +37,7 @@ def fork_host(serve: Callable[[socket.socket], None], keep_streams: bool = False
         os.closerange(theirs.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
         if not keep_streams:
             drop_streams()
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, client.SIGNALS)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, relay.SIGNALS)
         serve(theirs)
     except Exception as fault:  # such as a broken installation
         Channel(theirs).send("exit", code=1, error=f"The host failed ({fault!r}).")
@@ -72,7 +72,7 @@ class Terminal:
             raise ConfigError(
                 "The app needs a terminal. In a script or a pipe, use `tui-agent run PROMPT`."
             )
-        client.wait_for_foreground()
+        relay.wait_for_foreground()
         self._modes = termios.tcgetattr(0)
 
     def attach(self, host: HostRecord, **request: object) -> None:
@@ -89,7 +89,7 @@ class Terminal:
 
     def _offer(self, channel: Channel, request: dict[str, object]) -> None:
         # From here on, dying of a signal would look like kill -9, and would end the host.
-        signal.pthread_sigmask(signal.SIG_BLOCK, client.SIGNALS)
+        signal.pthread_sigmask(signal.SIG_BLOCK, relay.SIGNALS)
         descriptor = _reopen_terminal()
         channel.send("attach", descriptor, environment=dict(os.environ), **request)
         os.close(descriptor)
@@ -99,7 +99,7 @@ class Terminal:
         channel.socket.settimeout(None)
         channel.socket.set_inheritable(True)
         modes = json.dumps(self._modes, default=ord)
-        command = [*helper_command(client.__name__), str(channel.socket.fileno()), modes]
+        command = [*helper_command(relay.__name__), str(channel.socket.fileno()), modes]
         os.execv(sys.executable, command)
 
 

@@ -20,8 +20,14 @@ from tui_agent.host.protocol import Channel, Message
 from tui_agent.terminal.keeper.process_tree import reap, terminate_with_parent
 from tui_agent.ui.tty.modes import RESET
 
-ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
-SIGNALS = (*ENDING_SIGNALS, signal.SIGWINCH, signal.SIGCHLD, signal.SIGALRM)
+SIGNALS = (
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGTERM,
+    signal.SIGWINCH,
+    signal.SIGCHLD,
+    signal.SIGALRM,
+)
 HOST_DIED = "The process that ran this conversation has died. `tui-agent -c` goes on with it."
 
 _PATIENCE_SECONDS = 20  # for a host to answer a signal

@@ -7,7 +7,7 @@ WARNING = "!"
 BROKEN = "✗"
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     mark: str
     topic: str
     text: str
