@@ -6,11 +6,11 @@ import pytest
 
 from tests.support.helpers import commit_all, git, write
 from tui_agent.base.errors import AgentError
+from tui_agent.base.text.file_diff import split_hunks
 from tui_agent.changes.branch import BranchBase
 from tui_agent.changes.checkpoints.checkpoints import Checkpoints
 from tui_agent.changes.review import changed_files, plan_revert
 from tui_agent.changes.rollback import carry_out
-from tui_agent.ui.view.diff import split_hunks
 from tui_agent.workspace.diff import Versions, file_diff, file_diffs, without_hunk
 
 

@@ -77,7 +77,7 @@ class EditorAgent:
 
     async def authenticate(self, method_id: str, **_: Any) -> schema.AuthenticateResponse:
         """Succeeds once the user has set up a model, which takes a terminal."""
-        with _as_request_error(_FAILED):
+        with _as_request_error():
             model = await _model_of(await asyncio.to_thread(self._options))
         await model.aclose()
         return schema.AuthenticateResponse()
@@ -85,7 +85,7 @@ class EditorAgent:
     async def new_session(
         self, cwd: str, mcp_servers: Servers = None, **_: Any
     ) -> schema.NewSessionResponse:
-        with _as_request_error(_FAILED):
+        with _as_request_error():
             session = await self._open(cwd, mcp_servers, resume=None)
         return schema.NewSessionResponse(session_id=session.id, modes=_modes(session))
 
@@ -96,14 +96,14 @@ class EditorAgent:
             stored = await self.list_sessions(cwd)
             if session_id not in [each.session_id for each in stored.sessions]:
                 raise RequestError(_NOT_FOUND, f"Session {session_id} was not found in {cwd}.")
-            with _as_request_error(_FAILED):
+            with _as_request_error():
                 await self._open(cwd, mcp_servers, resume=session_id)
         session = self._session(session_id)
         await session.replay()
         return schema.LoadSessionResponse(modes=_modes(session))
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
-        with _as_request_error(_FAILED):
+        with _as_request_error():
             stored = await stored_conversations(_workspace(cwd) if cwd else None)
         sessions = [
             schema.SessionInfo(
@@ -122,7 +122,7 @@ class EditorAgent:
         self._session(session_id).engine.set_mode(cast(Mode, mode_id))
 
     async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> schema.PromptResponse:
-        with _as_request_error(_FAILED):
+        with _as_request_error():
             return await self._session(session_id).prompt(prompt)
 
     async def cancel(self, session_id: str, **_: Any) -> None:
@@ -176,11 +176,11 @@ async def serve(
 
 
 @contextlib.contextmanager
-def _as_request_error(code: int) -> Iterator[None]:
+def _as_request_error() -> Iterator[None]:
     try:
         yield
     except AgentError as error:
-        raise RequestError(code, str(error)) from error
+        raise RequestError(_FAILED, str(error)) from error
 
 
 def _set_up_method(

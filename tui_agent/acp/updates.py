@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from acp import schema
 
-from tui_agent.base.text.file_diff import FileDiff
+from tui_agent.base.text.file_diff import FileDiff, Hunk, split_hunks
 from tui_agent.base.text.markdown import fenced
 from tui_agent.base.text.visible import visible
 from tui_agent.engine import (
@@ -116,7 +116,7 @@ class Translator:
         content: list[Any] = []
         for diff in diffs:
             path = str(self._engine.workspace / diff.path)
-            hunks = re.split(r"(?m)^@@.*\n", diff.text)[1:]
+            hunks = [hunk for hunk in split_hunks(diff) if hunk.header]
             if not hunks:  # binary, or empty
                 content.append(plain(f"{diff.path}: {diff.action} {diff.text}".strip()))
             for hunk in hunks:
@@ -198,6 +198,5 @@ def _source(words: CallWords) -> list[Any]:
     return [plain(words.subject, "python")] if words.kind == "script" else []
 
 
-def _side(hunk: str, marks: str) -> str:
-    lines = hunk.split("\n")
-    return "".join(f"{line[1:]}\n" for line in lines if line and line[0] in marks)
+def _side(hunk: Hunk, marks: str) -> str:
+    return "".join(f"{line[1:]}\n" for line in hunk.lines if line and line[0] in marks)

@@ -34,7 +34,7 @@ class AgentApp(QuietApp[str], inherit_bindings=False):
     CSS = (PACKAGE / "ui/app.tcss").read_text()  # now, since an upgrade may replace it
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False  # our own views select by source text
-    AUTO_FOCUS = "Input, Composer, Reader Scroller, Confirm DrawnRows"
+    AUTO_FOCUS = "Input, Composer, Reader Scroller"
 
     def __init__(
         self, engine: Engine, opening: str = "", draft: str = "", hosting: Hosting | None = None
@@ -108,7 +108,7 @@ class AgentApp(QuietApp[str], inherit_bindings=False):
         self.main_view.say(refused.text, "error")
 
     def on_composer_folded(self) -> None:
-        self.main_view.flash(f"{self.main_view.status_lines.key('fold')} opens the paste")
+        self.main_view.flash(f"{self.main_view.key_of('fold')} opens the paste")
 
     def on_composer_paged(self, paged: Composer.Paged) -> None:
         panes = self.main_view.panes

@@ -18,12 +18,11 @@ from textual.content import Content
 from tui_agent.base.errors import AgentError
 from tui_agent.engine import Answer, Approval, Engine
 from tui_agent.ui.approval_text import choice_lines, choices, question_blocks, title_of
-from tui_agent.ui.dialogs import Prompt
-from tui_agent.ui.panes.pane import DrawnRows
+from tui_agent.ui.dialogs.basic import Prompt
 from tui_agent.ui.tty.control import TerminalControl
 from tui_agent.ui.tty.external_programs import edit_text
 from tui_agent.ui.view.lines import Line
-from tui_agent.ui.view.rows import ActivePalette
+from tui_agent.ui.view.rows import ActivePalette, DrawnRows
 from tui_agent.ui.view.scroller import Scroller
 
 PAUSE_SECONDS = 0.6

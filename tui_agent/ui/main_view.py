@@ -34,7 +34,6 @@ from tui_agent.ui.composer.composer import Composer
 from tui_agent.ui.composer.history import load_history
 from tui_agent.ui.listening import isolated
 from tui_agent.ui.panes.layout import Panes
-from tui_agent.ui.panes.pane import DrawnRows
 from tui_agent.ui.status import KeyHint, StatusLines, StatusRule, plan_lines
 from tui_agent.ui.theme.styling import Styling
 from tui_agent.ui.transcript.pictures import PictureBlock
@@ -42,6 +41,7 @@ from tui_agent.ui.transcript.proof import goal_lines
 from tui_agent.ui.transcript.welcome import WelcomeBlock
 from tui_agent.ui.tty.control import TerminalControl
 from tui_agent.ui.view.lines import Line
+from tui_agent.ui.view.rows import DrawnRows
 
 
 class MainView:
@@ -58,11 +58,12 @@ class MainView:
         self.actions = actions
         self.perform = perform
         self.keys = keymap(actions, engine.config.keys)
+        self.key_of = partial(how_to, keys=self.keys)
         self.styling = Styling(app, engine.config.theme)
         self.appearance = self.styling.appearance
         self.terminal = TerminalControl(app)
-        self.panes = Panes(self.appearance, engine, partial(how_to, keys=self.keys))
-        self.status_lines = StatusLines(engine.workspace, self.keys, self.panes.sessions)
+        self.panes = Panes(self.appearance, engine, self.key_of)
+        self.status_lines = StatusLines(engine.workspace, self.key_of, self.panes.sessions)
         self.approvals = approvals.ApprovalPanel(
             self.appearance, engine, self.terminal, self._pause_needed, self.focus_composer
         )
@@ -75,7 +76,7 @@ class MainView:
         self._rule = StatusRule(self.appearance, self.status_lines, engine.status)
         self._footer = DrawnRows(self.appearance, self._footer_lines, "footer")
         self._transcript = self.panes.conversation.transcript
-        self._welcome = WelcomeBlock(engine, self.status_lines.key)
+        self._welcome = WelcomeBlock(engine, self.key_of)
         self._clock: Timer | None = None  # runs only while something on the screen tells the time
         self._subscriptions: list[Callable[[], None]] = []
         self._stop_following_scripts: Callable[[], None] = lambda: None

@@ -1,7 +1,7 @@
 """Words the engine's status: the rule above the composer, the queue, and the footer."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from textual.reactive import var
@@ -10,7 +10,6 @@ from tui_agent.base.text.visible import one_line
 from tui_agent.base.text.words import clock_time, duration
 from tui_agent.engine import Activity, PlanStep, Status
 from tui_agent.terminal.session import Session
-from tui_agent.ui.actions import how_to
 from tui_agent.ui.panes.sessions import SessionsPane
 from tui_agent.ui.theme.palette import BOLD, PLAIN, Palette
 from tui_agent.ui.view.lines import Line, Span, fit, row, safe, width_of
@@ -25,9 +24,13 @@ _WIDE = 110
 
 
 class StatusLines:
-    def __init__(self, workspace: Path, keys: Mapping[str, str], sessions: SessionsPane) -> None:
+    """Draws those rows. `key_of` says how the user does an action."""
+
+    def __init__(
+        self, workspace: Path, key_of: Callable[[str], str], sessions: SessionsPane
+    ) -> None:
         self._workspace = workspace
-        self._keys = keys
+        self._key_of = key_of
         self._sessions = sessions
         self.waiting_elsewhere: Sequence[str] = ()  # the titles of other conversations
         self._flash = ""
@@ -42,17 +45,13 @@ class StatusLines:
         self._flash = text
         self._flash_until = time.monotonic() + _FLASH_SECONDS
 
-    def key(self, action: str) -> str:
-        """How to do an action: its key, or else its slash command."""
-        return how_to(action, self._keys)
-
     def needs_user(self, status: Status) -> str:
         """What the user is needed for, if anything."""
         for session in self._sessions.live:
             if session.state == "password" and not session.user_typing:
-                steps = f"{self.key('type')} to type it"
+                steps = f"{self._key_of('type')} to type it"
                 if session is not self._sessions.selected:
-                    steps = f"{self.key('next')} to select it, then {steps}"
+                    steps = f"{self._key_of('next')} to select it, then {steps}"
                 return f"Session {session.id} wants a password: {steps}"
         if self._sessions.typing_in and self._sessions.typing_in.discards_keys:
             return "The password prompt has gone. Keys go nowhere until Enter"
@@ -97,7 +96,7 @@ class StatusLines:
         words = f"{len(self.waiting_elsewhere)} conversations need you"
         if len(self.waiting_elsewhere) == 1:
             words = f"“{one_line(self.waiting_elsewhere[0], width // 5)}” needs you"
-        key = (f" {self.key('conversations')}   ", PLAIN)
+        key = (f" {self._key_of('conversations')}   ", PLAIN)
         return [palette.mark("needs you"), (words, palette.warning), key]
 
     def _place(self, branch: str, room: int) -> str:
@@ -108,15 +107,19 @@ class StatusLines:
         return " "
 
     def _hints(self, session: Session | None, width: int) -> list[KeyHint]:
-        help_hint = (self.key("help"), "help")
+        help_hint = (self._key_of("help"), "help")
         if session is None or not session.live:
-            return [(self.key("palette"), "actions"), (self.key("pane"), "panes"), help_hint]
+            return [
+                (self._key_of("palette"), "actions"),
+                (self._key_of("pane"), "panes"),
+                help_hint,
+            ]
         if session.user_typing:
-            return [(self.key("type"), f"leaves session {session.id}; other keys go to it")]
+            return [(self._key_of("type"), f"leaves session {session.id}; other keys go to it")]
         command = one_line(session.command, 24 if width > _WIDE else 12)
         hints = [
-            (self.key("stop"), f"stop {session.id} {command}"),
-            (self.key("type"), "type in it"),
+            (self._key_of("stop"), f"stop {session.id} {command}"),
+            (self._key_of("type"), "type in it"),
         ]
         if width > 100:
             hints.append(help_hint)
@@ -137,7 +140,9 @@ class StatusLines:
 
     def _usage_limit(self, until: float, palette: Palette) -> list[Span]:
         words = f"! Usage limit: goes on at {clock_time(until)}"
-        ways_out = f" · {self.key('interrupt')} stops · {self.key('model')} goes on with another"
+        ways_out = (
+            f" · {self._key_of('interrupt')} stops · {self._key_of('model')} goes on with another"
+        )
         return [(words, palette.warning), (ways_out, palette.muted)]
 
     def _activity(self, activity: Activity, palette: Palette) -> list[Span]:
@@ -149,7 +154,7 @@ class StatusLines:
         if activity.since - activity.turn_began >= 1:
             timing += f" · turn {duration(now - activity.turn_began)}"
         if not any(session.user_typing for session in self._sessions.live):
-            timing += f" · {self.key('interrupt')} interrupts"
+            timing += f" · {self._key_of('interrupt')} interrupts"
         if activity.retry_at:  # the reason is long, so it comes last
             details = f"{timing} · {activity.retry_reason}"
             return [(f"! {activity.words}", palette.warning), (details, palette.muted)]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -34,6 +35,29 @@ class FileDiff(Struct, frozen=True):
         old = "/dev/null" if self.action == "added" else Path("a", self.path)
         new = "/dev/null" if self.action == "removed" else Path("b", self.path)
         return f"--- {old}\n+++ {new}\n{self.text}"
+
+
+class Hunk(NamedTuple):
+    """One run of changes with its context. Each line starts with its sign, or is a remark."""
+
+    header: str  # empty if the diff is only a remark, as that of a binary file is
+    old_start: int
+    new_start: int
+    lines: list[str]
+
+
+def split_hunks(diff: FileDiff) -> list[Hunk]:
+    hunks: list[Hunk] = []
+    if not diff.text:
+        return hunks
+    for line in diff.text.removesuffix("\n").split("\n"):
+        if header := _HUNK_HEADER.match(line):
+            hunks.append(Hunk(line, int(header[1]), int(header[3]), []))
+        elif hunks:
+            hunks[-1].lines.append(line)
+        else:
+            hunks.append(Hunk("", 0, 0, [line]))
+    return hunks
 
 
 def total_counts(diffs: Sequence[FileDiff]) -> str:

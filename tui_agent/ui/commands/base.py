@@ -1,13 +1,12 @@
 """What commands can reach."""
 
-from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from textual.app import App
 
 from tui_agent.base.errors import AgentError
 from tui_agent.ui.actions import Action
-from tui_agent.ui.dialogs import Confirm, Item, Picker
+from tui_agent.ui.dialogs.lists import Items, Picker
 from tui_agent.ui.hosting import Hosting
 from tui_agent.ui.main_view import MainView
 
@@ -31,7 +30,7 @@ class Commands:
 
     def key(self, action: str) -> str:
         """How the user does an action, for a message."""
-        return self.main_view.status_lines.key(action)
+        return self.main_view.key_of(action)
 
     def require_idle(self) -> None:
         if self.engine.status.busy:
@@ -39,8 +38,5 @@ class Commands:
                 f"The agent is working. Wait, or interrupt it with {self.key('interrupt')}."
             )
 
-    async def pick(self, title: str, items: Sequence[Item[T]], **options: Any) -> T | None:
+    async def pick(self, title: str, items: Items[T], **options: Any) -> T | None:
         return await self.app.push_screen_wait(Picker(self.appearance, title, items, **options))
-
-    async def confirm(self, title: str, note: str) -> bool:
-        return bool(await self.app.push_screen_wait(Confirm(self.appearance, title, note)))

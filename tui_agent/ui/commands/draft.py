@@ -1,17 +1,16 @@
 """Commands that fill the composer: from the history, the clipboard or an editor."""
 
 import asyncio
-import itertools
+from collections.abc import Iterator
 
 from tui_agent.base.text.visible import one_line
 from tui_agent.base.text.words import plural
 from tui_agent.ui.actions import action
 from tui_agent.ui.commands.base import Commands
 from tui_agent.ui.composer.clipboard import save_clipboard_image
-from tui_agent.ui.dialogs import Item, Picker
+from tui_agent.ui.dialogs.lists import Item
 from tui_agent.ui.tty.external_programs import edit_text
 
-_MOST_FOUND = 200
 _CONTEXT = 30  # characters before a match that lies deep in a message
 
 
@@ -21,13 +20,11 @@ class DraftCommands(Commands):
         composer = self.main_view.composer
         newest_first = list(dict.fromkeys(reversed(composer.sent)))
 
-        def search(query: str) -> list[Item[str]]:
+        def search(query: str) -> Iterator[Item[str]]:
             words = query.lower().split()
-            found = (text for text in newest_first if _holds_all(text, words))
-            return [_item(text, words) for text in itertools.islice(found, _MOST_FOUND)]
+            return (_item(text, words) for text in newest_first if _holds_all(text, words))
 
-        picker = Picker(self.appearance, "Earlier messages, newest first", search)
-        if chosen := await self.app.push_screen_wait(picker):
+        if chosen := await self.pick("Earlier messages, newest first", search):
             self.main_view.focus_composer()
             composer.write(chosen)
 

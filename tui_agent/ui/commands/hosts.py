@@ -8,8 +8,9 @@ from tui_agent.engine import ConversationRow
 from tui_agent.ui.actions import action
 from tui_agent.ui.commands.base import Commands
 from tui_agent.ui.commands.proof import split_until
-from tui_agent.ui.dashboard import Dashboard
-from tui_agent.ui.dialogs import Item, Prompt
+from tui_agent.ui.dialogs.basic import Prompt
+from tui_agent.ui.dialogs.dashboard import Dashboard
+from tui_agent.ui.dialogs.lists import Item
 
 _LISTED_SESSIONS = 8
 

@@ -5,7 +5,8 @@ from tui_agent.base.text.words import plural
 from tui_agent.engine import ServerStatus
 from tui_agent.ui.actions import action
 from tui_agent.ui.commands.base import Commands
-from tui_agent.ui.dialogs import Item, Reader
+from tui_agent.ui.dialogs.basic import Reader
+from tui_agent.ui.dialogs.lists import Item
 from tui_agent.ui.theme.palette import PLAIN
 from tui_agent.ui.view.block import Drawn
 from tui_agent.ui.view.lines import wrap_text

@@ -8,7 +8,7 @@ from tui_agent.base.text.words import plural
 from tui_agent.engine import Subject, TurnSummary
 from tui_agent.ui.actions import action
 from tui_agent.ui.commands.base import Commands
-from tui_agent.ui.dialogs import Reader
+from tui_agent.ui.dialogs.basic import Reader
 from tui_agent.ui.review.commands import scope_named
 from tui_agent.ui.transcript.proof import check_blocks, goal_words
 

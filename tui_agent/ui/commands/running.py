@@ -5,7 +5,7 @@ from tui_agent.base.text.visible import one_line
 from tui_agent.terminal.session import Session
 from tui_agent.ui.actions import action
 from tui_agent.ui.commands.base import Commands
-from tui_agent.ui.dialogs import Item
+from tui_agent.ui.dialogs.lists import Item
 from tui_agent.ui.panes.sessions import state_of
 
 

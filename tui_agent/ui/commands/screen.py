@@ -1,6 +1,5 @@
 """Commands on the screen itself: help, layout, searching, copying and leaving."""
 
-import itertools
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,8 @@ from tui_agent.base.text.visible import one_line
 from tui_agent.base.text.words import plural
 from tui_agent.ui.actions import action, key_label
 from tui_agent.ui.commands.base import Commands
-from tui_agent.ui.dialogs import Item, Picker, Reader
+from tui_agent.ui.dialogs.basic import Reader
+from tui_agent.ui.dialogs.lists import Item
 from tui_agent.ui.theme.palette import PLAIN, Palette
 from tui_agent.ui.transcript.blocks import CodeBlock, ProseBlock
 from tui_agent.ui.transcript.pictures import PictureBlock
@@ -21,7 +21,6 @@ from tui_agent.ui.view.block import Block, Drawn
 from tui_agent.ui.view.lines import BLANK, Line, wrap
 
 _SECOND_PRESS_SECONDS = 2
-_MOST_FOUND = 200
 _OTHER_KEYS = (
     ("Enter", "Send; while the agent works, at its next step"),
     ("Shift-Enter, Alt-Enter, Ctrl-J", "A new line; so is \\ and Enter"),
@@ -155,12 +154,8 @@ class ScreenCommands(Commands):
     @action("find", "Search the conversation", key="ctrl+f")
     async def find(self, given: str) -> None:
         blocks = self.panes.conversation.transcript.blocks
-
-        def search(typed: str) -> list[Item[_Found]]:
-            return list(itertools.islice(_matches(blocks, typed or given), _MOST_FOUND))
-
-        picker = Picker(self.appearance, "Search the conversation, newest first", search)
-        found = await self.app.push_screen_wait(picker)
+        title = "Search the conversation, newest first"
+        found = await self.pick(title, lambda typed: _matches(blocks, typed or given))
         if found and found.block in blocks:  # a retry may have taken it back
             self.panes.bring(self.panes.conversation)
             self.panes.conversation.view.go_to(blocks.index(found.block), found.query)

@@ -10,10 +10,10 @@ from tui_agent.settings.config import Effort, save_setting
 from tui_agent.settings.rule_files import Rule
 from tui_agent.ui.actions import action
 from tui_agent.ui.commands.base import Commands
-from tui_agent.ui.dialogs import Item
+from tui_agent.ui.dialogs.lists import Item
+from tui_agent.ui.dialogs.model_setup import ModelSetup
+from tui_agent.ui.dialogs.sign_in import choose_service, sign_in
 from tui_agent.ui.hosting import TOUR
-from tui_agent.ui.setup import ModelSetup
-from tui_agent.ui.sign_in import choose_service, sign_in
 from tui_agent.ui.theme.files import load_themes
 
 _NEXT_MODE: dict[Mode, Mode] = {"plan": "ask", "ask": "auto", "auto": "plan", "full": "plan"}

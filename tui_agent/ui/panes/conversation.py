@@ -15,7 +15,7 @@ from tui_agent.ui.transcript.transcript import Transcript
 from tui_agent.ui.view.block import Block
 from tui_agent.ui.view.lines import Line
 from tui_agent.ui.view.rows import ActivePalette
-from tui_agent.ui.view.scroller import Place, Scroller
+from tui_agent.ui.view.scroller import Position, Scroller
 
 _CURSOR = "›"
 _TAIL_SECONDS = 0.2
@@ -56,9 +56,9 @@ class ConversationView(Scroller):
         """Where the user's messages are among the blocks."""
         return [index for index, block in enumerate(self.blocks) if isinstance(block, UserBlock)]
 
-    def paint(self, place: Place, line: Line, width: int) -> Strip:
-        strip = super().paint(place, line, width)
-        if place != (self.cursor, 0) or not self.has_focus:
+    def paint(self, position: Position, line: Line, width: int) -> Strip:
+        strip = super().paint(position, line, width)
+        if position != (self.cursor, 0) or not self.has_focus:
             return strip
         palette = self.appearance.palette
         cursor = Line([(_CURSOR, palette.accent)]).strip(1, palette.base)
@@ -102,7 +102,7 @@ class ConversationView(Scroller):
         ahead = [index for index in self.message_indexes if (index - cursor) * direction > 0]
         if ahead:
             self.cursor = min(ahead, key=lambda index: abs(index - cursor))
-            self.top = Place(self.cursor, 0)
+            self.top = Position(self.cursor, 0)
             self.update_now()
 
     def action_jump(self, to_end: bool) -> None:
@@ -117,11 +117,11 @@ class ConversationView(Scroller):
         if block := self._block_at(self.cursor):
             self.post_message(Copy(block.copied))
 
-    def clicked(self, place: Place) -> None:
+    def clicked(self, position: Position) -> None:
         """Chooses a block on a click on its first row, or any row if it is folded or a picture."""
-        block = self._block_at(place.block)
+        block = self._block_at(position.block)
         is_whole = block and (block.unfolded is False or isinstance(block, PictureBlock))
-        if block and (place.line == 0 or (place.line > 0 and is_whole)):
+        if block and (position.line == 0 or (position.line > 0 and is_whole)):
             self._choose(block)
 
     def _block_at(self, index: int | None) -> Block | None:

@@ -1,14 +1,12 @@
-"""What the panes share: a border with a title, and a short list at the top."""
+"""What the panes share: a border with a title, and the length of the list at the top."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from textual.containers import Vertical
 from textual.content import Content
 from textual.message import Message
 from textual.reactive import var
 
-from tui_agent.ui.view.lines import Line
-from tui_agent.ui.view.rows import ActivePalette, FewRows
 from tui_agent.ui.view.scroller import Scroller
 
 
@@ -44,22 +42,6 @@ class Pane(Vertical):
     def badge(self) -> str:
         """Gives the mark that its tab shows when the pane is hidden."""
         return ""
-
-
-class DrawnRows(FewRows):
-    """A short list that a function draws."""
-
-    def __init__(
-        self,
-        appearance: ActivePalette,
-        draw: Callable[[int], Sequence[Line]],
-        id: str | None = None,
-    ) -> None:
-        super().__init__(appearance, id)
-        self._draw = draw
-
-    def lines(self, width: int) -> Sequence[Line]:
-        return self._draw(width)
 
 
 def listed_rows(pane_height: int) -> int:

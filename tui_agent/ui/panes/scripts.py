@@ -10,7 +10,7 @@ from tui_agent.base.text.visible import one_line
 from tui_agent.scripting.script import Script, State
 from tui_agent.scripting.session import ScriptSession
 from tui_agent.ui.panes.conversation import Copy
-from tui_agent.ui.panes.pane import DrawnRows, Pane, listed_rows
+from tui_agent.ui.panes.pane import Pane, listed_rows
 from tui_agent.ui.panes.script_sections import script_sections
 from tui_agent.ui.theme.palette import BOLD, PLAIN, Palette
 from tui_agent.ui.transcript.blocks import NoticeBlock
@@ -18,8 +18,8 @@ from tui_agent.ui.transcript.calls import script_mood
 from tui_agent.ui.view.block import Block
 from tui_agent.ui.view.diff import diff_block
 from tui_agent.ui.view.lines import Line, row
-from tui_agent.ui.view.rows import ActivePalette, FewRows
-from tui_agent.ui.view.scroller import Place, Scroller
+from tui_agent.ui.view.rows import ActivePalette, DrawnRows, FewRows
+from tui_agent.ui.view.scroller import Position, Scroller
 
 _EMPTY = "Scripts appear here as they are written."
 _LONGEST_DIFF = 1000  # lines
@@ -34,7 +34,7 @@ class ScriptsPane(Pane):
         Binding("c", "copy"),
         Binding("x", "cancel"),
     ]
-    # A script changes in place, so choosing the same one again must show it afresh.
+    # A script changes in position, so choosing the same one again must show it afresh.
     selected: var[Script | None] = var(None, init=False, always_update=True)
     selected_state: var[State | None] = var(None, init=False)
 
@@ -95,9 +95,9 @@ class ScriptsPane(Pane):
         diffs = [diff_block(diff, _LONGEST_DIFF) for diff in script.changes]
         self.view.show([*self._live, *diffs])
         if script.failed_line:
-            self.view.top = Place(0, max(script.failed_line - 3, 0))
+            self.view.top = Position(0, max(script.failed_line - 3, 0))
         elif script.changes:  # the conversation has those, so the source matters more here
-            self.view.top = Place(0, 0)
+            self.view.top = Position(0, 0)
         self.view.follows = self.view.top is None  # else the pane's height would decide
 
     def on_resize(self) -> None:

@@ -12,12 +12,12 @@ from tui_agent.terminal.session import Session
 from tui_agent.terminal.traffic import Traffic
 from tui_agent.ui.listening import isolated
 from tui_agent.ui.panes.keys import key_bytes, paste_bytes
-from tui_agent.ui.panes.pane import DrawnRows, Pane, listed_rows
+from tui_agent.ui.panes.pane import Pane, listed_rows
 from tui_agent.ui.panes.terminal import TerminalView
 from tui_agent.ui.theme.palette import BOLD, PLAIN, Palette
 from tui_agent.ui.transcript.blocks import NoticeBlock
 from tui_agent.ui.view.lines import Line, Span, row, width_of
-from tui_agent.ui.view.rows import ActivePalette, FewRows
+from tui_agent.ui.view.rows import ActivePalette, DrawnRows, FewRows
 
 _SEPARATOR = " · "
 

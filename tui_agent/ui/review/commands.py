@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 
 from tui_agent.base.errors import AgentError
-from tui_agent.base.text.visible import encodable, one_line
+from tui_agent.base.text.visible import one_line
 from tui_agent.base.text.words import first_of, plural
 from tui_agent.engine import ChangeSummary, RewindPoint, Scope, UndoPlan
 from tui_agent.ui.actions import action
 from tui_agent.ui.commands.base import Commands
-from tui_agent.ui.dialogs import Item
+from tui_agent.ui.dialogs.lists import Item
 from tui_agent.ui.review.checklist import Checklist
 from tui_agent.ui.review.screen import Bookmark, ReviewScreen
 
@@ -143,12 +143,12 @@ def scope_named(name: str, command: str) -> Scope:
 def _report(plan: UndoPlan) -> list[str]:
     """Says what was restored."""
     items = plan.rollback.items
-    files = [encodable(item.path) for item in items if not item.is_repository]
+    files = [item.path for item in items if not item.is_repository]
     sentences = [f"Files: {_some(files)}." if files else "No file was touched."]
     for item in items:
         if item.is_repository:
             place = "" if item.path == ".git" else f" ({item.path})"
-            sentences.append(one_line(encodable(f"Git{place}: {item.effect}."), 400))
+            sentences.append(one_line(f"Git{place}: {item.effect}.", 400))
     if plan.spared:
         sentences.append(f"Spared: {_some(plan.spared)}.")
     return sentences
@@ -157,7 +157,7 @@ def _report(plan: UndoPlan) -> list[str]:
 def _shortfalls(plan: UndoPlan) -> list[str]:
     """Says what could not be restored."""
     warnings = list(plan.rollback.remarks)
-    if lost := [encodable(path) for path in plan.rollback.lost]:
+    if lost := plan.rollback.lost:
         warnings.append(f"The old copies of these are no longer kept: {_some(lost)}.")
     if plan.uncovered:
         warnings.append(f"These changed too, and are not covered: {_some(plan.uncovered)}.")

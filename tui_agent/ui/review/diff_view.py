@@ -11,14 +11,15 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.timer import Timer
 
+from tui_agent.base.text.file_diff import Hunk, split_hunks
 from tui_agent.engine import ChangedFile, Finding
 from tui_agent.ui.theme.palette import Palette
 from tui_agent.ui.transcript.proof import finding_lines
 from tui_agent.ui.view.block import Block, Drawn
-from tui_agent.ui.view.diff import Hunk, HunkBlock, diff_heading, split_hunks
+from tui_agent.ui.view.diff import HunkBlock, diff_heading
 from tui_agent.ui.view.lines import Line, wrap_text
 from tui_agent.ui.view.rows import ActivePalette
-from tui_agent.ui.view.scroller import Place, Scroller
+from tui_agent.ui.view.scroller import Position, Scroller
 
 _LONGEST_BLOCK = 300  # lines; a longer hunk is drawn in parts, as they come into view
 _PAUSE_SECONDS = 0.1  # with no key, after which the frame is surely out
@@ -64,7 +65,7 @@ class DiffView(Scroller):
         self.sections = []
         for file_index, file in enumerate(files):
             is_folded = file.diff.is_generated and file.diff.path not in self.unfolded
-            hunks = [_FOLDED] if is_folded else list(split_hunks(file.diff))
+            hunks = [_FOLDED] if is_folded else split_hunks(file.diff)
             own = [each for each in findings if each.path == file.diff.path]
             for number, hunk in enumerate(hunks):
                 self.sections.append(Section(file_index, hunk, len(blocks)))
@@ -88,7 +89,7 @@ class DiffView(Scroller):
             return
         self.cursor = max(min(index, len(self.sections) - 1), 0)
         if to_top or not self._is_in_full_view(self.cursor):
-            self.top = Place(self.sections[self.cursor].first_block, 0)
+            self.top = Position(self.sections[self.cursor].first_block, 0)
         self.update_now()
         self.post_message(self.CursorMoved())
 
@@ -114,9 +115,9 @@ class DiffView(Scroller):
         super().action_jump(to_end)
         self._move_cursor(max(len(self.sections) - 1, 0) if to_end else 0)
 
-    def clicked(self, place: Place) -> None:
+    def clicked(self, position: Position) -> None:
         if self.sections:
-            self._move_cursor(self._section_at(place))
+            self._move_cursor(self._section_at(position))
 
     def visible_strips(self, width: int, height: int) -> Sequence[Strip]:
         if self._pause:
@@ -124,9 +125,9 @@ class DiffView(Scroller):
         self._pause = self.set_timer(_PAUSE_SECONDS, self._draw_ahead)
         return super().visible_strips(width, height)
 
-    def paint(self, place: Place, line: Line, width: int) -> Strip:
-        strip = super().paint(place, line, width)
-        if place.block not in self._cursor_blocks():
+    def paint(self, position: Position, line: Line, width: int) -> Strip:
+        strip = super().paint(position, line, width)
+        if position.block not in self._cursor_blocks():
             return strip
         palette = self.appearance.palette
         bar = Strip([Segment("▌", palette.base + palette.accent)])
@@ -155,14 +156,16 @@ class DiffView(Scroller):
             self.update_now()
             self.post_message(self.CursorMoved())
 
-    def _section_at(self, place: Place) -> int:
-        after = bisect.bisect_right(self.sections, place.block, key=lambda each: each.first_block)
+    def _section_at(self, position: Position) -> int:
+        after = bisect.bisect_right(
+            self.sections, position.block, key=lambda each: each.first_block
+        )
         return after - 1
 
     def _is_in_full_view(self, index: int) -> bool:
         if not self.shown:
             return False
-        starts_in_view = self.shown[0][0] <= Place(self.sections[index].first_block, 0)
+        starts_in_view = self.shown[0][0] <= Position(self.sections[index].first_block, 0)
         ends_in_view = not self.more_below or self._section_at(self.shown[-1][0]) > index
         return starts_in_view and ends_in_view
 

@@ -22,17 +22,17 @@ from tui_agent.engine import (
     finding_words,
 )
 from tui_agent.loop.events import TurnEnd
-from tui_agent.ui.dialogs import Dialog, Item, Picker
+from tui_agent.ui.dialogs.basic import Dialog
+from tui_agent.ui.dialogs.lists import Item, Picker
 from tui_agent.ui.listening import isolated
 from tui_agent.ui.main_view import MainView
-from tui_agent.ui.panes.pane import DrawnRows
 from tui_agent.ui.review import bars
 from tui_agent.ui.review.bars import SCOPES
 from tui_agent.ui.review.diff_view import DiffView, Section
 from tui_agent.ui.review.file_list import FileList
 from tui_agent.ui.tty.external_programs import open_in_editor
 from tui_agent.ui.view.lines import Line, Span, row, wrap
-from tui_agent.ui.view.rows import FewRows
+from tui_agent.ui.view.rows import DrawnRows, FewRows
 
 _WIDE = 110  # columns; from here on the files are listed beside the diff, and not above it
 _FILES_ABOVE = 3

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tui_agent.base.text.words import plural
+from tui_agent.base.text.words import first_of
 from tui_agent.engine import Engine, Status
 from tui_agent.ui.status import from_home
 from tui_agent.ui.theme.palette import BOLD, PLAIN, Palette
@@ -79,8 +79,4 @@ def _sandbox(status: Status) -> tuple[str, str]:
 
 
 def _listed(names: Sequence[str], if_none: str) -> tuple[str, str]:
-    if not names:
-        return "", if_none
-    others = len(names) - _MOST_NAMED
-    remark = f" and {plural(others, 'other')}" if others > 0 else ""
-    return ", ".join(names[:_MOST_NAMED]), remark
+    return (first_of(names, _MOST_NAMED), "") if names else ("", if_none)

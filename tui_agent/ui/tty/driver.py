@@ -16,6 +16,7 @@ from textual.app import App
 from textual.driver import Driver
 from textual.geometry import Size
 from textual.message import Message
+from textual.message_pump import MessagePump
 
 from tui_agent.ui.textual_internals import (
     KeyParser,
@@ -152,15 +153,20 @@ async def show_on(app: App[Any], tty: Tty, leaving: asyncio.Event) -> Any:
         forget_screens()
 
 
+async def drained(pump: MessagePump) -> None:
+    """Waits until a widget or an app has handled the messages that it has now."""
+    reached = asyncio.Event()
+    if pump.call_later(reached.set):
+        await reached.wait()
+
+
 async def _let_finish(app: App[Any]) -> None:
     """Waits for the keys that have come, and for the commands that they began.
 
     Exiting would cancel those, and half an undo is worse than none. One that has opened a dialog
     waits for the user, and is not waited for.
     """
-    caught_up = asyncio.Event()
-    if app.call_later(caught_up.set):
-        await caught_up.wait()
+    await drained(app)
     while any(not worker.is_finished for worker in app.workers):
         if len(app.screen_stack) > 1:
             return

@@ -14,11 +14,11 @@ from typing import Any
 
 from textual.app import App
 from textual.events import Key, Paste
-from textual.message_pump import MessagePump
 from textual.worker import Worker
 
 from tui_agent.ui.main_view import MainView
 from tui_agent.ui.textual_internals import run_binding
+from tui_agent.ui.tty.driver import drained
 
 _LONGEST_WAIT = 1  # seconds, for a slow command or a widget on its way out
 _POLL_SECONDS = 0.002
@@ -137,10 +137,4 @@ class Keyboard:
             async with asyncio.timeout(_LONGEST_WAIT):
                 for node in (screen.focused or screen).ancestors_with_self:
                     if node is not self._app:
-                        await _drained(node)
-
-
-async def _drained(pump: MessagePump) -> None:
-    reached = asyncio.Event()
-    if pump.call_later(reached.set):
-        await reached.wait()
+                        await drained(node)

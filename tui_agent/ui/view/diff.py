@@ -5,14 +5,12 @@ cannot colour the other.
 """
 
 import itertools
-import re
 from collections.abc import Sequence
 from pathlib import PurePath
-from typing import NamedTuple
 
 from rich.style import Style
 
-from tui_agent.base.text.file_diff import FileDiff
+from tui_agent.base.text.file_diff import FileDiff, Hunk, split_hunks
 from tui_agent.base.text.words import plural
 from tui_agent.ui.theme.palette import BOLD, PLAIN, Palette
 from tui_agent.ui.view.block import Block, Drawn
@@ -20,35 +18,11 @@ from tui_agent.ui.view.changed_words import Range, pair_lines
 from tui_agent.ui.view.code import highlight
 from tui_agent.ui.view.lines import Line, Span, divide, row, text_of, wrap, wrap_code
 
-_HEADER = re.compile(r"@@ -(\d+)\S* \+(\d+)")
 _OLD_SIDE = (" ", "-")
 _NEW_SIDE = (" ", "+")
 _LEAST_HIDDEN = 4  # lines; a fold that hides fewer saves no room
 _CHARACTERS_A_LINE = 40  # that one long line may have, for each line of a limit
 _LONGEST_LINE = 2000
-
-
-class Hunk(NamedTuple):
-    """One run of changes with its context. Each line starts with its sign, or is a remark."""
-
-    header: str  # empty if the diff is only a remark, as that of a binary file is
-    old_start: int
-    new_start: int
-    lines: list[str]
-
-
-def split_hunks(diff: FileDiff) -> list[Hunk]:
-    hunks: list[Hunk] = []
-    if not diff.text:
-        return hunks
-    for line in diff.text.removesuffix("\n").split("\n"):
-        if header := _HEADER.match(line):
-            hunks.append(Hunk(line, int(header[1]), int(header[2]), []))
-        elif hunks:
-            hunks[-1].lines.append(line)
-        else:
-            hunks.append(Hunk("", 0, 0, [line]))
-    return hunks
 
 
 class HunkBlock(Block):

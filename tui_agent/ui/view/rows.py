@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from textual import events
@@ -121,6 +121,22 @@ class FewRows(Rows):
         offset = event.get_content_offset(self)
         if offset is not None:
             self.post_message(self.Picked(offset.y))
+
+
+class DrawnRows(FewRows):
+    """A short list that a function draws."""
+
+    def __init__(
+        self,
+        appearance: ActivePalette,
+        draw: Callable[[int], Sequence[Line]],
+        id: str | None = None,
+    ) -> None:
+        super().__init__(appearance, id)
+        self._draw = draw
+
+    def lines(self, width: int) -> Sequence[Line]:
+        return self._draw(width)
 
 
 def _pause(spent: float, changed_rows: int) -> float:

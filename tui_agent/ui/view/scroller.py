@@ -1,11 +1,11 @@
 """Scrolls through blocks without measuring them all, so a long history costs what a short one does.
 
-The position is a `Place`: a block, and a line within it. A frame walks down from that place, and
+A `Position` is a block, and a line within it. A frame walks down from the top one, and
 draws blocks only until the view is full. While the view follows the end, it has no position, and
 walks up from the last block instead. Scrolling is the same walk, for so many rows. No total height
 is ever known, which is why there is no scrollbar.
 
-A selection is two places, each with a column. Copying it walks the rows in between, so it can be
+A selection is two positions, each with a column. Copying it walks the rows in between, so it can be
 longer than the view.
 """
 
@@ -31,13 +31,13 @@ _GAP = -1  # the line number of the blank row above a block
 _FOUND = Style(reverse=True)
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     block: int
     line: int
 
 
 class Point(NamedTuple):
-    place: Place
+    position: Position
     column: int
 
 
@@ -58,12 +58,12 @@ class Scroller(Rows, can_focus=True):
     def __init__(self, appearance: ActivePalette, id: str | None = None) -> None:
         super().__init__(appearance, id)
         self.blocks: Sequence[Block] = []
-        self.top: Place | None = None  # None follows the end
+        self.top: Position | None = None  # None follows the end
         self.follows = True  # whether reaching the end starts to follow it
         self.more_below = False
         self.highlight = ""  # lower-case text to mark wherever it shows
-        self.shown: list[tuple[Place, Line]] = []  # the rows of the last frame
-        self._reported: tuple[Place | None, int] | None = None
+        self.shown: list[tuple[Position, Line]] = []  # the rows of the last frame
+        self._reported: tuple[Position | None, int] | None = None
         self._anchor: Point | None = None  # where the mouse button went down
         self._selection: tuple[Point, Point] | None = None
 
@@ -73,7 +73,7 @@ class Scroller(Rows, can_focus=True):
 
     def show(self, blocks: Sequence[Block], from_top: bool = False) -> None:
         self.blocks = blocks
-        self.top = Place(0, 0) if from_top else None
+        self.top = Position(0, 0) if from_top else None
         self._selection = None
         self.update()
 
@@ -88,9 +88,9 @@ class Scroller(Rows, can_focus=True):
                 self.top = None
         self.shown = rows[:height]
         self._report_position()
-        return [self.paint(place, line, width) for place, line in self.shown]
+        return [self.paint(position, line, width) for position, line in self.shown]
 
-    def paint(self, place: Place, line: Line, width: int) -> Strip:
+    def paint(self, position: Position, line: Line, width: int) -> Strip:
         """Paints one row, with what is found or selected in it."""
         palette = self.appearance.palette
         strip = line.strip(width, palette.base, self.MARGIN)
@@ -100,7 +100,7 @@ class Scroller(Rows, can_focus=True):
         if self.highlight and (index := line.text.lower().find(self.highlight)) >= 0:
             start = indent + cell_len(line.text[:index])
             strip = restyle(strip, start, start + cell_len(self.highlight), _FOUND)
-        start, end = self._selected_columns(place)
+        start, end = self._selected_columns(position)
         text_end = indent + width_of(line.body)
         return restyle(strip, max(start, indent), min(end, text_end), palette.selection)
 
@@ -110,14 +110,14 @@ class Scroller(Rows, can_focus=True):
             return
         self.top = self.shown[0][0]
         rows = self._downwards(self.top) if count > 0 else self._upwards(self.top)
-        for place, _ in itertools.islice(rows, abs(count) + 1):
-            self.top = place
+        for position, _ in itertools.islice(rows, abs(count) + 1):
+            self.top = position
         self.update_now()
 
     def reveal(self, index: int, line: int = 0) -> None:
         """Scrolls to a line of a block, unless it is in view."""
-        if all(place != (index, line) for place, _ in self.shown):
-            self.top = Place(index, max(line - 2, 0))
+        if all(position != (index, line) for position, _ in self.shown):
+            self.top = Position(index, max(line - 2, 0))
         self.update_now()
 
     def action_move(self, direction: int) -> None:
@@ -127,10 +127,10 @@ class Scroller(Rows, can_focus=True):
         self.scroll_rows(direction * max(self.size.height - 2, 1))
 
     def action_jump(self, to_end: bool) -> None:
-        self.top = None if to_end else Place(0, 0)
+        self.top = None if to_end else Position(0, 0)
         self.update_now()
 
-    def clicked(self, place: Place) -> None:
+    def clicked(self, position: Position) -> None:
         """Takes a click that was no drag. A subclass may act on it."""
 
     def take_selection(self) -> str:
@@ -139,11 +139,11 @@ class Scroller(Rows, can_focus=True):
             return ""
         first, last = self._selection
         parts = []
-        for place, line in self._downwards(first.place):
-            if place > last.place:
+        for position, line in self._downwards(first.position):
+            if position > last.position:
                 break
             indent = self.MARGIN + width_of(line.gutter)
-            start, end = self._selected_columns(place)
+            start, end = self._selected_columns(position)
             start_index = characters_in(line.text, start - indent)
             end_index = characters_in(line.text, end - indent)
             parts.append(line.source(start_index, end_index))
@@ -183,12 +183,12 @@ class Scroller(Rows, can_focus=True):
         self._anchor = None
         on_a_row = event.get_content_offset_capture(self).y < len(self.shown)
         if anchor and on_a_row and self._selection is None:
-            self.clicked(anchor.place)
+            self.clicked(anchor.position)
 
     def _report_position(self) -> None:
-        position = (self.top, len(self.blocks)) if self.more_below else None
-        if position != self._reported:
-            self._reported = position
+        report = (self.top, len(self.blocks)) if self.more_below else None
+        if report != self._reported:
+            self._reported = report
             self.post_message(self.Moved())
 
     def _point(self, event: events.MouseEvent) -> Point | None:
@@ -196,18 +196,18 @@ class Scroller(Rows, can_focus=True):
         if not self.shown:
             return None
         x, y = event.get_content_offset_capture(self)
-        place, _ = self.shown[min(max(y, 0), len(self.shown) - 1)]
-        return Point(place, x)
+        position, _ = self.shown[min(max(y, 0), len(self.shown) - 1)]
+        return Point(position, x)
 
-    def _selected_columns(self, place: Place) -> tuple[int, int]:
+    def _selected_columns(self, position: Position) -> tuple[int, int]:
         """Gives the first selected column of a row, and the one after its last."""
         if self._selection is None:
             return 0, 0
         first, last = self._selection
-        if not first.place <= place <= last.place:
+        if not first.position <= position <= last.position:
             return 0, 0
-        start = first.column if place == first.place else 0
-        end = last.column + 1 if place == last.place else sys.maxsize
+        start = first.column if position == first.position else 0
+        end = last.column + 1 if position == last.position else sys.maxsize
         return start, end
 
     def _rows_of(self, index: int) -> tuple[Sequence[Line], int]:
@@ -218,24 +218,24 @@ class Scroller(Rows, can_focus=True):
         first = _GAP if has_gap else 0
         return lines, first
 
-    def _downwards(self, start: Place) -> Iterator[tuple[Place, Line]]:
+    def _downwards(self, start: Position) -> Iterator[tuple[Position, Line]]:
         for index in range(start.block, len(self.blocks)):
             lines, first = self._rows_of(index)
             if index == start.block:
                 first = max(start.line, first)
             for number in range(first, len(lines)):
-                yield Place(index, number), _line(lines, number)
+                yield Position(index, number), _line(lines, number)
 
-    def _upwards(self, start: Place | None) -> Iterator[tuple[Place, Line]]:
+    def _upwards(self, start: Position | None) -> Iterator[tuple[Position, Line]]:
         """Walks up from `start`, or from the very end."""
-        start = start or Place(len(self.blocks), 0)
+        start = start or Position(len(self.blocks), 0)
         for index in reversed(range(min(start.block + 1, len(self.blocks)))):
             lines, first = self._rows_of(index)
             end = len(lines)
             if index == start.block:
                 end = min(start.line + 1, end)
             for number in reversed(range(first, end)):
-                yield Place(index, number), _line(lines, number)
+                yield Position(index, number), _line(lines, number)
 
 
 def _line(lines: Sequence[Line], number: int) -> Line:

@@ -13,9 +13,10 @@ from tui_agent.models.endpoint import ModelEndpoint
 from tui_agent.models.provider_table import check_url
 from tui_agent.models.sign_in.services import model_services
 from tui_agent.settings.config import Config
-from tui_agent.ui.dialogs import Dialog, Item, Picker, Prompt
+from tui_agent.ui.dialogs.basic import Dialog, Prompt
+from tui_agent.ui.dialogs.lists import Item, Picker
+from tui_agent.ui.dialogs.sign_in import sign_in
 from tui_agent.ui.hosting import TOUR
-from tui_agent.ui.sign_in import sign_in
 from tui_agent.ui.view.rows import ActivePalette
 
 T = TypeVar("T")

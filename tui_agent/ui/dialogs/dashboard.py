@@ -9,11 +9,10 @@ from tui_agent.base.errors import AgentError
 from tui_agent.base.text.visible import one_line
 from tui_agent.base.text.words import plural
 from tui_agent.engine import ConversationRow
-from tui_agent.ui.dialogs import Item, Picker
-from tui_agent.ui.panes.pane import DrawnRows
+from tui_agent.ui.dialogs.lists import Item, Picker
 from tui_agent.ui.theme.palette import BOLD, PLAIN
 from tui_agent.ui.view.lines import BLANK, Line, Span, fit, row, width_of
-from tui_agent.ui.view.rows import ActivePalette
+from tui_agent.ui.view.rows import ActivePalette, DrawnRows
 
 # The conversation to go to, and the command to do there.
 Choice = tuple[str, str]
@@ -29,6 +28,7 @@ _MOODS = {
     "unmet": "bad",
     "limit": "bad",
 }
+_DETAIL_ROWS = 2
 _GAP = 2
 _WIDEST_CELL = 20
 _NARROWEST_TITLE = 22
@@ -39,7 +39,7 @@ class Dashboard(Picker[Choice]):
 
     BINDINGS = [Binding("f5", "go('diff')"), Binding("ctrl+g", "go('merge')")]
     HINT = "Enter opens · F5 diff · Ctrl-G merges · Esc closes"
-    ROWS_BELOW = 2
+    ROWS_AROUND = Picker.ROWS_AROUND + _DETAIL_ROWS
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class Dashboard(Picker[Choice]):
         yield self.frame(self._input, self._list, self._details)
 
     def on_mount(self) -> None:
-        self._details.set_height(self.ROWS_BELOW)
+        self._details.set_height(_DETAIL_ROWS)
         self.run_worker(self._keep_fresh())
 
     def action_move(self, distance: int) -> None:
@@ -69,7 +69,7 @@ class Dashboard(Picker[Choice]):
         self._complain("")
 
     def action_go(self, command: str) -> None:
-        chosen = self._chosen
+        chosen = self._chosen_row
         if chosen is None:
             return
         if command == "diff":
@@ -83,9 +83,9 @@ class Dashboard(Picker[Choice]):
         else:
             self.dismiss((chosen.id, "/merge"))
 
-    def item_line(self, item: Item[Choice], is_chosen: bool, width: int) -> Line:
+    def entry_line(self, entry: Item[Choice], is_chosen: bool, width: int) -> Line:
         palette = self._appearance.palette
-        conversation = self._rows[item.value[0]]
+        conversation = self._rows[entry.value[0]]
         spans: list[Span] = []
         for cell, room in zip(self._cells(conversation), self._widths(width), strict=True):
             if room:
@@ -95,8 +95,8 @@ class Dashboard(Picker[Choice]):
         return row(spans, [], width, palette.band if is_chosen else PLAIN)
 
     @property
-    def _chosen(self) -> ConversationRow | None:
-        return self._rows[self._items[self._at].value[0]] if self._items else None
+    def _chosen_row(self) -> ConversationRow | None:
+        return self._rows[self.chosen[0]] if self.chosen else None
 
     def _first(self) -> str:
         """Enter alone goes where the user is most likely wanted."""
@@ -164,7 +164,7 @@ class Dashboard(Picker[Choice]):
 
     def _detail_lines(self, width: int) -> list[Line]:
         palette = self._appearance.palette
-        chosen = self._chosen
+        chosen = self._chosen_row
         if self._complaint or chosen is None:
             return [BLANK, row([(f"  {self._complaint}", palette.warning)], [], width)]
         parts = [chosen.id, chosen.when, *chosen.notes]

@@ -13,11 +13,11 @@ from tui_agent.models.sign_in.browser import open_page
 from tui_agent.models.sign_in.callback import SignInCancelledError
 from tui_agent.models.sign_in.services import Service
 from tui_agent.ui.composer.clipboard import copy_with_programs
-from tui_agent.ui.dialogs import Dialog, Item, Picker
-from tui_agent.ui.panes.pane import DrawnRows
+from tui_agent.ui.dialogs.basic import Dialog
+from tui_agent.ui.dialogs.lists import Item, Picker
 from tui_agent.ui.theme.palette import PLAIN
 from tui_agent.ui.view.lines import Line, wrap_text
-from tui_agent.ui.view.rows import ActivePalette
+from tui_agent.ui.view.rows import ActivePalette, DrawnRows
 
 _FRAME_ROWS = 3  # two borders, and the line to paste in
 _OPEN = "Finish in your browser. If none opened, open this address:"
