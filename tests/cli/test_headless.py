@@ -363,3 +363,7 @@ def test_a_review_prints_its_findings(command, server, workspace):
     assert first == {"type": "finding", **finding, "reproduced": True, "output": ""}
     assert (done.returncode, last["type"], last["reason"]) == (0, "turn_end", "done")
     assert run(*review).stdout.startswith("P1 t (a.py:1; reproduced)\nb\n")
+    server.replies = [Raw(hang=True)]
+    done = run(*review, "--max-time", "0.1")
+    assert done.returncode == 3
+    assert done.stderr.endswith("is reached. The review is incomplete.\n")

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tests.support.helpers import PNG, does, need_sandbox, runs, until, write
-from tests.support.screens import using
+from tests.support.screens import showing, using
 from tests.ui.terminals import on_a_terminal
 from tui_agent import ScriptedGateway
 from tui_agent.ui import alerts
@@ -169,6 +169,25 @@ async def test_the_desktop_hears_of_a_short_turn_only_if_the_user_is_elsewhere(w
         assert b"\x1b]9;" not in terminal.received
         await terminal.write(f"go\r{FOCUS_LOST}")
         await terminal.until(lambda: b"\x1b]9;tui-agent: project is done" in terminal.received)
+
+
+async def test_the_desktop_hears_how_a_goal_ended_and_only_once(workspace):
+    heard = []
+    replies = [*["No."] * 3, "Yes.", "More."]
+    async with using(workspace, *replies) as user:
+        user.app.app_focus = False
+        user.main_view.terminal.notify = heard.append
+        for until_passes in ("false", "true"):
+            user.app.perform("goal", f"--until {until_passes}")
+            await until(lambda: user.engine.status.busy)
+            await user.engine.idle()
+        async with showing(user.engine) as later:
+            later.app.app_focus = False
+            later.main_view.terminal.notify = heard.append
+            user.engine.submit("go on")
+            await user.engine.idle()
+    news = ["has not met its goal", "has met its goal", "is done", "is done"]
+    assert heard == [f"project {each}" for each in news]
 
 
 async def test_notifications_can_be_turned_off(workspace, monkeypatch):

@@ -36,7 +36,7 @@ def _subcommand(name: str, summary: str) -> Callable[[Command], click.Command]:
     return declare
 
 
-@_subcommand("run", "Work on a prompt without the screen, and print the final reply.")
+@_subcommand("run", "Work without the screen, and print the final reply.")
 @click.argument("prompt", nargs=-1, required=True)
 @options(*AGENT, UNTIL)
 @click.option(
@@ -208,7 +208,10 @@ def print_completion(shell: str) -> int:
 
 def _listing() -> str:
     """Lists the subcommands. The first line keeps click from wrapping them as a paragraph."""
-    rows = [f"  {each.name:<12}{each.short_help}" for each in SUBCOMMANDS]
+    rows = []
+    for command in SUBCOMMANDS:
+        needed = [each.human_readable_name for each in command.params if each.required]
+        rows.append(f"  {' '.join([str(command.name), *needed]):<18}{command.short_help}")
     return "\n".join(["\b", "Commands:", *rows])
 
 

@@ -17,6 +17,7 @@ from tui_agent.engine import (
     Proof,
     ReviewRecord,
     TurnSummary,
+    early_end_words,
     finding_words,
     tests_words,
     verdict_words,
@@ -34,10 +35,6 @@ from tui_agent.loop.events import (
 from tui_agent.loop.messages import AssistantMessage, Message, ToolCall, ToolResult
 
 _Printed = Event | PlanUpdated | Finding
-_ENDINGS = {
-    "step_limit": "The step limit was reached. Go on with --continue.",
-    "interrupted": "Interrupted.",
-}
 # These are legal in JSON, but are controls to a terminal or line ends to a reader.
 _RAW_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029]")
 
@@ -118,10 +115,7 @@ class Printer:
             self._write(end.text.strip() + "\n", sys.stdout)
         for words in filter(None, (verdict_words(self._proof), tests_words(self._proof))):
             self._write(f"tui-agent: {visible(words)}\n", sys.stderr)
-        ending = end.error or _ENDINGS.get(end.reason)
-        if end.limit and not end.error:
-            ending = f"{end.limit} Go on with --continue."
-        if ending:
+        if ending := early_end_words(end, "Go on with --continue."):
             self._write(f"tui-agent: {visible(ending)}\n", sys.stderr)
 
     def warn(self, text: str) -> None:

@@ -26,7 +26,7 @@ from tui_agent.engine.launch import open_engine
 from tui_agent.engine.models import no_model
 from tui_agent.engine.options import LaunchOptions, stored_conversations
 from tui_agent.engine.overview import ConversationRow, Overview, overviews
-from tui_agent.engine.status import Activity, Status
+from tui_agent.engine.status import Activity, Status, early_end_words
 from tui_agent.history.database import ConversationSummary
 from tui_agent.history.entries import (
     ChangeSummary,
@@ -93,6 +93,7 @@ __all__ = [
     "UndoPlan",
     "UserCommandEnded",
     "UserCommandStarted",
+    "early_end_words",
     "finding_heading",
     "finding_words",
     "mention",

@@ -88,6 +88,17 @@ class Status(Struct, frozen=True):
         return self.activity is not None
 
 
+def early_end_words(end: events.TurnEnd, way_on: str) -> str:
+    """Says why work ended early, or nothing. `way_on` tells the user how to go on past a limit."""
+    if end.error:
+        return end.error
+    if end.limit or end.reason == "step_limit":
+        limit = end.limit or "The step limit was reached."
+        # A review belongs to no conversation, so nothing goes on with it.
+        return f"{limit} {way_on if end.conversation else 'The review is incomplete.'}"
+    return "Interrupted." if end.reason == "interrupted" else ""
+
+
 def _words(event: object, describe: Describe) -> str:
     if isinstance(event, Occupied):
         return event.words

@@ -2,7 +2,7 @@
 
 import time
 
-from tui_agent.engine import Activity, Approval, Goal
+from tui_agent.engine import Approval, Status
 from tui_agent.loop.events import TurnEnd
 from tui_agent.terminal.session import Session
 from tui_agent.ui.tty.control import TerminalControl
@@ -26,22 +26,29 @@ class Alerts:
         self._project = project
         self._notifies = notifies
         self._asking_for_password: set[int] = set()
-        self._met: Goal | None = None
+        self._pursues_goal = False  # one that was met in an earlier turn is no news
 
     def on_approval(self, approval: Approval) -> None:
         self._alert(f"needs you. {approval.question.title}?")
 
-    def on_turn_end(self, end: TurnEnd, goal: Goal | None, activity: Activity | None) -> None:
+    def on_status(self, status: Status) -> None:
+        if status.goal and status.goal.state == "active":
+            self._pursues_goal = True
+        elif not status.busy:
+            self._pursues_goal = False
+
+    def on_turn_end(self, end: TurnEnd, status: Status) -> None:
         """Alerts after a long turn. After a short one, it only notifies a user who is elsewhere."""
-        if activity is None or end.reason == "interrupted":
+        has_met_goal = self._pursues_goal and status.goal and status.goal.state == "met"
+        self._pursues_goal = False
+        if status.activity is None or end.reason == "interrupted":
             return
         news = _ENDINGS.get(end.reason, "is done")
         if end.reason == "done" and end.verdict == "failed":
             news = "is done, but a check fails"
-        elif goal and goal.state == "met" and goal is not self._met:
-            self._met = goal
+        elif end.reason == "done" and has_met_goal:
             news = "has met its goal"
-        if time.monotonic() - activity.turn_began >= LONG_TURN_SECONDS:
+        if time.monotonic() - status.activity.turn_began >= LONG_TURN_SECONDS:
             self._alert(news)
         elif not self._terminal.has_focus:
             self._notify(news)

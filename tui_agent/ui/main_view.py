@@ -196,6 +196,7 @@ class MainView:
         match event:
             case StatusChanged():
                 self._rule.status = self.engine.status
+                self._alerts.on_status(self.status)
                 self._welcome.invalidate()
             case ApprovalsChanged():
                 if approval := self.approvals.refresh_question():
@@ -205,7 +206,7 @@ class MainView:
             case _:
                 self.panes.conversation.follow(event)
         if isinstance(event, TurnEnd):
-            self._alerts.on_turn_end(event, self.engine.status.goal, self.status.activity)
+            self._alerts.on_turn_end(event, self.engine.status)
             if event.reason == "failed":
                 self.composer.restore(self.engine.take_back())
 

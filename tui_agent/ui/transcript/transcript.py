@@ -16,6 +16,7 @@ from tui_agent.engine import (
     TurnSummary,
     UserCommandEnded,
     UserCommandStarted,
+    early_end_words,
 )
 from tui_agent.loop import events
 from tui_agent.loop.messages import AssistantMessage, Details, Image, Message, ToolCall, ToolResult
@@ -34,11 +35,6 @@ from tui_agent.ui.transcript.pictures import PictureBlock
 from tui_agent.ui.transcript.proof import ReviewBlock
 from tui_agent.ui.transcript.reply import ReplyBlocks
 from tui_agent.ui.view.block import Block
-
-_ENDINGS = {
-    "interrupted": "Interrupted.",
-    "step_limit": "The step limit was reached. Send a message to go on.",
-}
 
 
 class Transcript:
@@ -247,7 +243,8 @@ class Transcript:
     def _end_turn(self, end: events.TurnEnd) -> None:
         """Says why the turn ended early, if it did, above its last line."""
         self._take_back(list(self.open_calls.values()))
-        if notice := _ending(end):
+        if words := early_end_words(end, "Send a message to go on."):
+            notice = NoticeBlock(words, "error" if end.error else "info")
             has_summary = bool(self.blocks) and isinstance(self.blocks[-1], TurnSummaryBlock)
             self.blocks.insert(-1 if has_summary else len(self.blocks), notice)
 
@@ -264,13 +261,3 @@ class Transcript:
         self._streamed = []
         self._reply = None
         self._reasoning = None
-
-
-def _ending(end: events.TurnEnd) -> NoticeBlock | None:
-    if end.error:
-        return NoticeBlock(end.error, "error")
-    if end.limit:
-        return NoticeBlock(f"{end.limit} Send a message to go on.")
-    if end.reason in _ENDINGS:
-        return NoticeBlock(_ENDINGS[end.reason])
-    return None
