@@ -303,9 +303,9 @@ class _ConversationWiring:
             lambda: self._main.model.label,
         )
         checkpoints = Checkpoints(shared.paths.workspace, shared.paths.hidden)
-        known_files = KnownFiles(AsyncCheckpoints(checkpoints), journal)
+        self._known_files = KnownFiles(AsyncCheckpoints(checkpoints), journal)
         self._recorder = Recorder(
-            checkpoints, known_files, machine, journal, gate, emit, inbox.tell
+            checkpoints, self._known_files, machine, journal, gate, emit, inbox.tell
         )
         machine.watcher = self._recorder
         self._undo = UndoManager(checkpoints, self._recorder, journal)
@@ -375,7 +375,7 @@ class _ConversationWiring:
         news: list[NewsSource] = [
             hooks.start_news,
             *kit.news,
-            Standing(shared.paths.workspace, known_files, journal, inbox),
+            Standing(shared.paths.workspace, self._known_files, journal, inbox),
             goals.news,
             reply.news,
             SessionNews(shared.machine, inbox, budget),
