@@ -203,7 +203,7 @@ async def test_a_second_empty_reply_ends_the_turn(rig):
 
 
 CALLS_AS_TEXT = [
-    'Let me look.\n<tool_call>\n{"name": "probe", "arguments": {"do": "a"}}\n</tool_call>',
+    'Let me look.\n<tool_call>\n{"name": "probe", "arguments": {"do": a}}\n</tool_call>',
     "<tool_call>\n<function=probe>\n<parameter=do>a</parameter>\n</function>\n</tool_call>",
     "<tool_call>probe\n<arg_key>do</arg_key><arg_value>a</arg_value></tool_call>",
     '<function_calls>\n<invoke name="probe"></invoke>\n</function_calls>',
@@ -216,7 +216,26 @@ TALK_OF_CALLS = [
     'It reads `<tool_call>{"name": "probe"}</tool_call>` too.',
     'An example:\n```\n<tool_call>\n{"name": "probe"}\n</tool_call>\n```',
     '{"name": "left_pad", "arguments": []}',
+    'The file has {"name": "probe", "arguments": {"do": "a"}} in it.',
+    '> {"name": "probe", "arguments": {"do": "a"}}',
+    '{"calls": [\n  {"name": "probe", "arguments": {"do": "a"}}\n]}',
 ]
+
+
+@pytest.mark.parametrize("around", ["{}", "[{}]", "<tools>\n{}\n</tools>", "<tool_call>{}"])
+async def test_a_call_written_as_json_runs_and_its_imagined_result_is_dropped(rig, around):
+    call = around.format('{"name": "probe", "arguments": {"do": "`é`\\n```"}}')
+    later = '{"name": "probe", "arguments": {"do": "b"}}'
+    text = f"I will `look`.\n\n{call}\nIt said 42.\n{later}"
+    end = await rig.turn(Say(text, reasoning="hm"), "all done", persevere=True)
+    assert (end.text, rig.probe.ran) == ("all done", ["`é`\n```"])
+    assert rig.messages[1].text == "I will `look`."
+    assert "It said" not in rig.server.requests[1].text
+
+
+async def test_a_call_in_a_fence_never_runs(rig):
+    end = await rig.turn(*[CALLS_AS_TEXT[-1]] * 9, persevere=True)
+    assert (end.reason, end.steps, rig.probe.ran) == ("done", 2, [])
 
 
 @pytest.mark.parametrize("text", CALLS_AS_TEXT)

@@ -28,6 +28,7 @@ from tui_agent.loop.false_endings import Lapses
 from tui_agent.loop.messages import AssistantMessage, Message, ToolCall, ToolResult, Usage, news
 from tui_agent.loop.protocols import Gateway, Request, Tool, ToolSpec
 from tui_agent.loop.repeats import STOP_AT, RepeatedFailures, RepeatedResults
+from tui_agent.loop.written_calls import with_written_call
 
 T = TypeVar("T")
 Listener = Callable[[Event], Awaitable[None]]
@@ -87,8 +88,8 @@ class TextGenerationLoop:
     """Runs one turn at a time.
 
     `offered` is the tool list that the model sees; by default, all of `tools`. With `persevere`, a
-    turn that is under way waits out an outage, a model that stops by mistake is nudged, and one
-    that goes round in circles is told to sum up.
+    turn that is under way waits out an outage, a call written as JSON is run, a model that stops
+    by mistake is nudged, and one that goes round in circles is told to sum up.
     `limit` is asked before each step. A sentence from it ends the turn as the step limit does.
     `before_stop` is given the final reply. A sentence from it sends the model back to work.
     """
@@ -166,6 +167,8 @@ class TextGenerationLoop:
             turn.limit = turn.results.limit or self._limit()
         last = bool(turn.limit)
         reply = await self._reply(turn, last)
+        if self._persevere and not last:
+            reply = with_written_call(reply, self._tools)
         message = reply.message
         turn.usage += message.usage
         turn.take_text(reply)
@@ -204,7 +207,7 @@ class TextGenerationLoop:
                 await turn.add(news(ANSWER_CUT_OFF if message.text.strip() else CUT_OFF))
             return True
         turn.cut_replies = 0
-        if self._persevere and (nudge := turn.lapses.nudge(message, self._offered)):
+        if self._persevere and (nudge := turn.lapses.nudge(message, self._tools)):
             await turn.add(news(nudge))
             return True
         if message.calls or reply.finish == "pause":
