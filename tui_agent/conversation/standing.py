@@ -48,7 +48,7 @@ class Standing:
                 words = "Since your last turn, the user or a running program changed"
                 files = await self._files.changed_by_others()
             else:
-                words = "Keep the user's own uncommitted changes, in"
+                words = "The user has uncommitted work, which you may edit but not revert, in"
                 files = await asyncio.to_thread(_uncommitted, self._workspace)
             if files:
                 told.append(f"{words}: {escape_tags(first_of(files, _MOST_NAMED))}.")

@@ -78,7 +78,7 @@ async def test_the_model_knows_its_branch_and_the_users_changes(workspace):
     async with driving(workspace, runs("true"), "One.", "Two.") as driver:
         await driver.say()
         assert "(a git repository, on topic)" in driver.requests[0].system
-        assert "uncommitted changes, in: price.py, .gitattributes." in driver.sent(0)
+        assert "not revert, in: price.py, .gitattributes." in driver.sent(0)
         assert not (workspace / "ran").exists()
         write(workspace, {"test.sh": ""})
         git(workspace, "branch", "-m", "other")
