@@ -188,3 +188,12 @@ async def test_histories_and_profiles_are_hidden(workspace, home, kind):
     write(home, dict.fromkeys(names, "mysql -pswordfish") | {".npmrc": "registry=http://a.test"})
     (result,) = await results(workspace, f"cd; cat {' '.join(names)} .npmrc", kind=kind)
     assert "swordfish" not in result and "registry=http://a.test" in result
+
+
+async def test_a_failed_edit_quotes_no_secret_of_a_dotenv_file_that_no_search_reaches(workspace):
+    value = TOKEN.swapcase()
+    write(workspace, {"node_modules/a/.env": f"MAPBOX={value}\n"})
+    edit = does("edit_file", path="node_modules/a/.env", old="PORT=1", new="PORT=2")
+    async with driving(workspace, edit, "Done.") as driver:
+        await driver.say()
+    assert driver.results[0].endswith("1\tMAPBOX=[secret:MAPBOX]")

@@ -52,6 +52,10 @@ def test_no_match_gets_the_nearest_lines_and_several_get_their_numbers():
         ToolError, match=r"nearest lines:\n3\tdef total\(items\):\n4\t    return sum\(items\)"
     ):
         edited(text, "def total(things):\n    return sum(things)", "")
+    with pytest.raises(ToolError, match=r"The whole file:\n1\timport os\n(.*\n)*6\tx$"):
+        edited(text, "8080", "9000")
+    with pytest.raises(ToolError, match="read the file again"):
+        edited(text * 9, "8080", "9000")
     with pytest.raises(ToolError, match="at lines 5, 6"):
         edited(text, "x\n", "y\n")
     assert edited(text, "x\n", "y\n", everywhere=True).endswith(b"y\ny\n")

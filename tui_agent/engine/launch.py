@@ -458,7 +458,7 @@ class _ConversationWiring:
         guidance = self._project.guidance
         events: Signal[Event | ToolEvent] = Signal()
         steering = None if role else inbox.steering
-        files = FileAccess(shared.paths, gate, self._recorder, shared.secrets.masker)
+        files = FileAccess(shared.paths, gate, self._recorder, shared.secrets)
         sessions = AgentSessions(machine, events.emit, steering)
         browser = Browser(machine.enter, machine.network)
         hooks = ToolHooks(

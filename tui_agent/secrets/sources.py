@@ -68,6 +68,11 @@ class Secrets:
                 self._add_variable(name, re.sub(r"^(Bearer|Basic|[Tt]oken) ", "", str(value)))
             self.masker.mask("=".join(map(str, settings.args)))  # which learns what has a shape
 
+    def note_path(self, path: Path) -> None:
+        """Has the next `refresh` read this file, if it is a dotenv file."""
+        if _is_dotenv(str(path)):
+            self._named_dotenvs.add(path)
+
     async def masked(self, text: str, touched: Iterable[Path] = ()) -> str:
         """Masks a text, with the secrets that there are now."""
 
@@ -85,7 +90,8 @@ class Secrets:
         with self._reading:
             if not self._versions:
                 self._named_dotenvs.update(_dotenvs_above(self._workspace))
-            self._named_dotenvs.update(path for path in touched if _is_dotenv(str(path)))
+            for named in touched:
+                self.note_path(named)
             for path in self._credential_files:
                 if (text := self._new_text(path)) is not None:
                     self._add_credentials(Path(path).name, text)

@@ -160,16 +160,20 @@ def nearest(text: str, wanted: str) -> str:
     sought = [line.strip() for line in wanted.strip("\n").split("\n")]
     longest = max(sought, key=len)
     close = difflib.get_close_matches(longest[:_COMPARED_WIDTH], set(stripped), n=1, cutoff=0.5)
-    if not close:
+    if not close and len(lines) > _SHOWN_LINES:
         return " Nothing like it is there either; read the file again."
+    if not close:
+        return f" The whole file:\n{_numbered(split_lines(text), 1)}"
     offset = sought.index(longest)
     starts = [max(at - offset, 0) for at, line in enumerate(stripped) if line == close[0]]
     start = max(starts, key=lambda at: _agreement(stripped[at : at + len(sought)], sought))
-    rows = [" The nearest lines:"]
-    for number, line in enumerate(lines[start : start + min(len(sought), _SHOWN_LINES)], start + 1):
-        shown = line.rstrip("\r")[:_COMPARED_WIDTH]
-        rows.append(f"{number}\t{shown}")
-    return "\n".join(rows)
+    shown = lines[start : start + min(len(sought), _SHOWN_LINES)]
+    return f" The nearest lines:\n{_numbered(shown, start + 1)}"
+
+
+def _numbered(lines: Sequence[str], first: int) -> str:
+    shown = (line.rstrip("\r\n")[:_COMPARED_WIDTH] for line in lines)
+    return "\n".join(f"{number}\t{line}" for number, line in enumerate(shown, first))
 
 
 def _agreement(lines: Sequence[str], sought: Sequence[str]) -> int:

@@ -16,7 +16,7 @@ from tui_agent.permissions.approvals import Approval, Question
 from tui_agent.permissions.gate import Gate
 from tui_agent.permissions.matching import ClaudeUse
 from tui_agent.sandbox.path_policy import PathPolicy
-from tui_agent.secrets.masker import Masker
+from tui_agent.secrets.sources import Secrets
 from tui_agent.tools.tool import Caller, Next, Outcome, Use
 from tui_agent.workspace.files import Change, decode, read_if_there
 
@@ -38,15 +38,16 @@ class FileAccess:
     """Finds files, passes reads through the gate, and knows what one agent has seen of each."""
 
     def __init__(
-        self, paths: PathPolicy, gate: Gate, recorder: EditRecorder, masker: Masker
+        self, paths: PathPolicy, gate: Gate, recorder: EditRecorder, secrets: Secrets
     ) -> None:
         self.recorder = recorder
-        self.masker = masker
+        self.masker = secrets.masker
         self.changed: Signal[Change] = Signal()
         self.editing = asyncio.Lock()
         self.workspace = paths.workspace
         self.paths = paths
         self._gate = gate
+        self._secrets = secrets
         self._seen: dict[Path, Version] = {}  # each file as the model last knew it
         self._seen_exactly: set[Path] = set()  # with its line ends and byte-order mark
         self._calls_ahead = Tasks()
@@ -91,6 +92,7 @@ class FileAccess:
 
     async def permit_read(self, name: str, caller: Caller) -> Path:
         path = self.locate(name)
+        self._secrets.note_path(path)  # now, since an error may quote the file
         # A call may read more than it names, as a page in the browser does.
         if rule := caller.gate.rulebook.against_reading(path):
             question = Question("Read", str(path), about="this file").since(
