@@ -118,7 +118,7 @@ async def test_a_scripts_time_limit_stands_still_while_the_user_is_asked(workspa
     steps = ["<eval>import urllib.request</eval>", "done", f"<eval>{GET}</eval>"]
     async with agent(workspace, *steps, answers=["wait"]) as driver:
         await driver.say()
-        host = driver.engine.scripts._host
+        host = driver.engine.scripts._surroundings
         host.limits = type(host.limits)(1, LimitsConfig().script_memory_mb)
         driver.engine.submit("go")
         (approval,) = await until(lambda: driver.engine.approvals)

@@ -111,7 +111,9 @@ async def test_a_runaway_ends_clearly_and_the_next_script_runs(
     if survives:
         monkeypatch.setattr(run, "_GRACE_SECONDS", PATIENCE)
     await scripts.run("kept = 'yes'")
-    scripts._host.limits = Limits(1 if "limit of" in words or "signal" in source else 60, 200)
+    scripts._surroundings.limits = Limits(
+        1 if "limit of" in words or "signal" in source else 60, 200
+    )
     script = await scripts.run(source)
     assert script.state == "failed" and words in script.report
     assert (VARIABLES_GONE in script.report) != survives

@@ -9,12 +9,16 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-async def whole(work: Coroutine[Any, Any, T]) -> T:
-    """Awaits work that must not be cut short. A cancellation takes effect once it has ended."""
+async def whole(work: Coroutine[Any, Any, T], hurry: Callable[[], None] = lambda: None) -> T:
+    """Awaits work that must not be cut short. A cancellation takes effect once it has ended.
+
+    `hurry` is called at a cancellation, and may ask the work to end by itself.
+    """
     task = asyncio.create_task(work)
     try:
         return await asyncio.shield(task)
     except asyncio.CancelledError:
+        hurry()
         while not task.done():
             with contextlib.suppress(asyncio.CancelledError):
                 await asyncio.wait([task])

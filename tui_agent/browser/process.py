@@ -24,7 +24,7 @@ from tui_agent.browser.protocol import (
     MayRead,
     Request,
     Sight,
-    Verdict,
+    YesOrNo,
 )
 from tui_agent.terminal.keeper.helper import helper_command
 from tui_agent.terminal.keeper.keeper import Child, Keeper
@@ -109,7 +109,7 @@ class DriverProcess:
             waiting.set_result(Sight(number, f"The browser has ended. {words}".strip()))
 
     async def _answer(self, question: MayRead | AwaitUser) -> None:
-        self._send(Verdict(question.id, await self._judge(question)))
+        self._send(YesOrNo(question.id, await self._judge(question)))
 
     def _read_output(self) -> None:
         with contextlib.suppress(BlockingIOError):

@@ -20,7 +20,7 @@ class Cancel(Struct, tag="cancel"):
     """Gives up the request that is under way."""
 
 
-class Verdict(Struct, tag="verdict"):
+class YesOrNo(Struct, tag="yes_or_no"):
     """Answers the question with this id."""
 
     id: int
@@ -35,7 +35,7 @@ class MayRead(Struct, tag="may_read"):
 
 
 class AwaitUser(Struct, tag="await_user"):
-    """Asks whether a question to the user held the page up. The verdict waits for their answer."""
+    """Asks whether a question to the user held the page up. The reply waits for their answer."""
 
     id: int
 
@@ -53,5 +53,5 @@ class Sight(Struct, tag="sight"):
     png: str = ""  # in base64
 
 
-FromApp = Request | Cancel | Verdict
+FromApp = Request | Cancel | YesOrNo
 FromDriver = MayRead | AwaitUser | Sight

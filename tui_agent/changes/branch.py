@@ -111,9 +111,10 @@ class BranchBase:
         """Of the main branch's local and remote copies, the one that was left last counts."""
         best = ("HEAD", "")
         is_task = self._workspace.is_relative_to(data_folder().resolve() / "worktrees")
+        current = os.fsdecode(self._git("branch", "--show-current")).strip()
         for trunk in (_CHECKOUT,) if is_task else _TRUNKS:
             commit = self._git("merge-base", "HEAD", trunk, worst_code=128).decode().strip()
-            is_this_branch = trunk == self._current_branch()
+            is_this_branch = trunk == current
             if commit and not (is_this_branch and best[1]) and self._is_after(commit, best[1]):
                 best = (trunk, commit)
         head = self._commit_named("HEAD")
@@ -133,9 +134,6 @@ class BranchBase:
         if commit := self._commit_named(name):
             return commit
         raise ConfigError(f"This repository has no branch or commit {name!r}. Fetch it first.")
-
-    def _current_branch(self) -> str:
-        return os.fsdecode(self._git("branch", "--show-current")).strip()
 
     def _is_after(self, commit: str, other: str) -> bool:
         return not other or bool(self._git("rev-list", "-1", commit, f"^{other}"))

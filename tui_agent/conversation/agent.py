@@ -8,7 +8,7 @@ from tui_agent.base.observable import Signal
 from tui_agent.base.text.app_tags import APP_TAGS, escape_tags
 from tui_agent.base.text.cut import Mask
 from tui_agent.conversation import compaction
-from tui_agent.conversation.delivery import Delivery
+from tui_agent.conversation.incoming.delivery import Delivery
 from tui_agent.conversation.prompt import Prompts
 from tui_agent.conversation.turn_hooks import InterruptedWaitError
 from tui_agent.history.entries import (

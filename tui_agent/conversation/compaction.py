@@ -13,7 +13,7 @@ from contextlib import aclosing
 from msgspec import Struct
 
 from tui_agent.base.errors import GatewayError
-from tui_agent.base.text.app_tags import escape_tags
+from tui_agent.base.text.app_tags import APP_TAGS, escape_tags
 from tui_agent.base.text.cut import both_ends, cut
 from tui_agent.conversation.handover_transcript import transcript
 from tui_agent.history.entries import Compaction, Shortening, is_request
@@ -157,7 +157,7 @@ def _summary_text(requests: Sequence[UserMessage], notes: str, facts: str, windo
     for request in requests:
         parts = (both_ends(request.text, words), both_ends(request.attached, attached))
         said.append("<request>\n" + "\n".join(filter(None, parts)) + "\n</request>\n")
-    notes = escape_tags(cut(notes, window // 8).text, ("news", "instructions", "request"))
+    notes = escape_tags(cut(notes, window // 8).text, (*APP_TAGS, "request"))
     return (
         "The conversation so far was compacted.\n\n"
         f"The user's requests:\n{''.join(said)}\n"

@@ -12,14 +12,15 @@ from tui_agent.base.errors import AgentError, StoreError
 from tui_agent.base.observable import Signal
 from tui_agent.base.tasks import Tasks
 from tui_agent.conversation.agent import AgentLoop
-from tui_agent.conversation.inbox import Enclosures, Inbox, QueuedMessage
+from tui_agent.conversation.incoming.inbox import Enclosures, Inbox, QueuedMessage
 from tui_agent.conversation.jobs import Jobs
 from tui_agent.conversation.merging import Merger
-from tui_agent.conversation.plan_review import review_plan
+from tui_agent.conversation.plan_review import PlanReview
 from tui_agent.conversation.proof.reviewer import Reviews, Subject
 from tui_agent.conversation.turns import Turns
 from tui_agent.conversation.undo.command_changes import CommandChanges
 from tui_agent.conversation.undo.manager import UndoManager, UndoPlan
+from tui_agent.conversation.waking import Waking
 from tui_agent.history.entries import ScreenRecord
 from tui_agent.history.journal import Journal
 from tui_agent.loop.events import Event, MessageAdded, Notice, TurnEnd
@@ -30,13 +31,13 @@ from tui_agent.permissions.approvals import Answer
 from tui_agent.permissions.gate import Permissions
 from tui_agent.settings.config import Mode
 from tui_agent.settings.project import Project
-from tui_agent.terminal.log_watch import MOST_BATCHES
 from tui_agent.terminal.manager import SessionManager
 from tui_agent.terminal.session import Session
 from tui_agent.tools.events import ToolEvent
 
 ConversationEvent = Event | ToolEvent | ScreenRecord
 _State = Literal["idle", "turn", "compacting", "reviewing", "merging", "undoing", "closed"]
+_CANCELLED_OUTRIGHT = ("compacting", "reviewing", "merging")  # a turn ends by itself
 RESUMED = (
     "This conversation was resumed. Its earlier sessions and script variables are gone, "
     "but for any listed as live."
@@ -75,15 +76,16 @@ class Conversation:
         self.goals = turns.goals
         self.reviews = reviews
         self.merger = merger
+        self._time_limit = turns.time_limit
+        self._recorder = undo.recorder
         self._turns = turns
         self._permissions = permissions
         self._approvals = permissions.approvals
         self._sessions = sessions
         self._state: _State = "idle"
-        self._work: asyncio.Task[TurnEnd | None] | None = None  # of the turn or the compaction
-        self._plan_review: asyncio.Task[None] | None = None
-        self._has_urgent_news = False
-        self._wakes_left = MOST_BATCHES  # by `wake_on`, until the user next writes
+        self._work: asyncio.Task[TurnEnd | None] | None = None  # an undo has none
+        self._plan_review = PlanReview(permissions, self._go_ahead)
+        self._waking = Waking(sessions)
         self._jobs = Jobs(sessions, journal, agent.toolbox.describe, events.emit)
         self._changes = CommandChanges(undo.recorder, journal, agent.scripts, events.emit)
         self._stop_following = self._follow(agent.model)
@@ -123,9 +125,7 @@ class Conversation:
         if self._approvals.take_reply(text):
             return
         self.inbox.put(QueuedMessage(text, piped, enclosures))
-        self._wakes_left = MOST_BATCHES
-        for session in self._sessions.live:
-            session.watch.batches_told = 0
+        self._waking.user_wrote()
         self._approvals.close_questions(Answer("message"))
         self._wake()
         self.changed.emit(None)
@@ -137,26 +137,23 @@ class Conversation:
         return texts
 
     def set_mode(self, mode: Mode) -> None:
-        self._withdraw_plan_review()
+        self._plan_review.withdraw()
         self._permissions.mode = mode
         self.changed.emit(None)
 
     def interrupt(self) -> None:
-        self._withdraw_plan_review()
+        self._plan_review.withdraw()
         if self._work:
-            self._wakes_left = 0  # or a busy log would start the next turn at once
+            self._waking.user_interrupted()
             self._turns.interrupt()
-            if (
-                self._state in ("compacting", "reviewing", "merging")
-                and not self._work.cancelling()
-            ):
+            if self._state in _CANCELLED_OUTRIGHT and not self._work.cancelling():
                 self._work.cancel()
 
     def tell(self, text: str, at_once: bool = False) -> None:
         """Adds news to the model's next request. `at_once` starts a turn for it."""
         self.inbox.tell(text)
         if at_once and not self.busy:
-            self._has_urgent_news = True
+            self._waking.news_is_urgent()
             self._wake()
 
     def compact(self, focus: str = "") -> None:
@@ -167,22 +164,20 @@ class Conversation:
     def review(self, subject: Subject) -> None:
         """Starts a review. It ends with a `ReviewRecord` and a `TurnEnd`."""
         self.require_idle()
-        self._state = "reviewing"
-        self._start(self._review(subject))
+        self._start("reviewing", self._review(subject))
 
     def merge(self, until: str, hand_over: bool) -> None:
         """Starts to merge the worktree. `merger.latest` then says how that ended."""
         self.require_idle()
         self.merger.expect()
-        self._state = "merging"
-        self._start(self.merger.run(until, hand_over))
+        self._start("merging", self.merger.run(until, hand_over))
 
     def use(self, model: Model) -> None:
         """Sets the model for later turns. Work that waits for a usage limit goes on with it."""
         if self.model.limit_wait.until is not None:
             if self._state == "turn":
                 self.inbox.tell(_MODEL_CHANGED)
-                self._has_urgent_news = True
+                self._waking.news_is_urgent()
             self.interrupt()
         self._stop_following()
         self.agent.model = model
@@ -197,7 +192,7 @@ class Conversation:
             raise AgentError(
                 "The conversation moved on in the meantime, so nothing was changed. Try again."
             )
-        self._withdraw_plan_review()
+        self._plan_review.withdraw()
         self._state = "undoing"
         try:
             failures = await self.undo.carry_out(plan)
@@ -224,7 +219,7 @@ class Conversation:
         """Gives a turn whose reply has just appeared the time to store itself."""
         if work := self._work:
             await asyncio.wait([work], timeout=_ENDING_SECONDS)
-            if self.undo.recorder.is_ending_turn:
+            if self._recorder.is_ending_turn:
                 await asyncio.wait([work])
 
     async def aclose(self) -> None:
@@ -239,7 +234,7 @@ class Conversation:
         await self._turns.aclose()
         self._stop_following()
         await self._jobs.aclose()
-        await asyncio.gather(self.agent.scripts.aclose(), self.undo.recorder.aclose())
+        await asyncio.gather(self.agent.scripts.aclose(), self._recorder.aclose())
         with contextlib.suppress(StoreError):  # the turn has already said so
             await self.journal.save()
         self.journal.close()
@@ -254,7 +249,7 @@ class Conversation:
 
     def _may_wait(self, seconds: float) -> bool:
         """With no user, a wait would seem a hang, unless a deadline leaves room for it."""
-        deadline = self._turns.time_limit.deadline
+        deadline = self._time_limit.deadline
         if deadline is None:
             return self._approvals.user_present
         return time.monotonic() + seconds < deadline
@@ -286,40 +281,30 @@ class Conversation:
             self._wake()
 
     def _needs_turn(self) -> bool:
-        """Whether a message, urgent news, an exit with `notify` or a match of `wake_on` waits."""
-        if self._state == "closed":
-            return False
-        exits = self._sessions.unreported_exits()
-        woken = any(session.notify for session in exits) or bool(self._waking_sessions())
-        return bool(self.inbox.messages) or woken or self._has_urgent_news
-
-    def _waking_sessions(self) -> list[Session]:
-        sessions = self._sessions.sessions.values() if self._wakes_left else ()
-        return [session for session in sessions if session.watch.wakes and not session.calls]
+        return self._state != "closed" and (bool(self.inbox.messages) or self._waking.is_due)
 
     def _wake(self) -> None:
         """Starts the work that is waiting, unless some is under way."""
         if self._state != "idle":
             return
         if self._needs_turn():
-            self._state = "turn"
-            self._start(self._turn())
+            self._start("turn", self._turn())
         elif self.agent.wants_compaction:
-            self._state = "compacting"
-            self._start(self._compact())
+            self._start("compacting", self._compact())
 
-    def _start(self, work: Coroutine[Any, Any, TurnEnd | None]) -> None:
+    def _start(self, state: _State, work: Coroutine[Any, Any, TurnEnd | None]) -> None:
+        self._state = state
         self._work = asyncio.create_task(work)
-        self._withdraw_plan_review()
+        self._plan_review.withdraw()
         self.agent.expect_turn()
-        self._work.add_done_callback(self._on_turn_done)
+        self._work.add_done_callback(self._on_work_done)
         self.changed.emit(None)
 
     def _settle(self) -> None:
         if self._state != "closed":
             self._state = "idle"
 
-    def _on_turn_done(self, work: asyncio.Task[TurnEnd | None]) -> None:
+    def _on_work_done(self, work: asyncio.Task[TurnEnd | None]) -> None:
         self._work = None
         self._settle()
         end = None
@@ -335,44 +320,28 @@ class Conversation:
         never_began = end is not None and end.reason == "failed" and end.steps == 0
         if not never_began:
             self._wake()
-        if end and end.reason == "done" and not self.busy and self._turns.time_limit.reached():
+        if end and end.reason == "done" and not self.busy and self._time_limit.reached():
             self._on_time_limit(None)  # it came while the turn was being stored
-        if end and self._has_proposed_plan(end):
-            self._plan_review = asyncio.create_task(self._review_plan(end.text))
+        if end and self._state == "idle":
+            self._plan_review.offer(end)
         self.changed.emit(None)
 
-    def _has_proposed_plan(self, end: TurnEnd) -> bool:
-        if self._state != "idle" or not self._approvals.user_present:
-            return False
-        return self._permissions.mode == "plan" and end.reason == "done" and bool(end.text.strip())
-
-    async def _review_plan(self, plan: str) -> None:
-        decision = await review_plan(plan, self._approvals)
-        self._plan_review = None
-        if decision:
-            mode, message = decision
-            self.set_mode(mode)
-            self.inbox.put(QueuedMessage(message))
-            self._wake()
-
-    def _withdraw_plan_review(self) -> None:
-        if self._plan_review:
-            self._plan_review.cancel()
-            self._plan_review = None
+    def _go_ahead(self, mode: Mode, message: str) -> None:
+        self.set_mode(mode)
+        self.inbox.put(QueuedMessage(message))
+        self._wake()
 
     async def _turn(self) -> TurnEnd | None:
         if not self._needs_turn():  # the message was taken back before this task began
             return None
-        self._has_urgent_news = False
-        if not self.inbox.messages and (waking := self._waking_sessions()):
-            self._wakes_left -= 1
-            self.events.emit(Notice(f"Session {waking[0].id} woke the model."))
+        if session := self._waking.turn_began(by_user=bool(self.inbox.messages)):
+            self.events.emit(Notice(f"Session {session.id} woke the model."))
         end = await self._turns.run()
         self.events.emit(end)
         return end
 
     async def _review(self, subject: Subject) -> None:
-        time_limit = self._turns.time_limit
+        time_limit = self._time_limit
         time_limit.restart()
         end = await self.reviews.run(subject, self.model)
         if end.reason == "interrupted" and time_limit.reached():

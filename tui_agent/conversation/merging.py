@@ -7,7 +7,7 @@ from tui_agent.base.errors import AgentError
 from tui_agent.base.text.app_tags import wrapped
 from tui_agent.base.text.cut import Mask
 from tui_agent.base.text.visible import one_line
-from tui_agent.conversation.inbox import Inbox, QueuedMessage
+from tui_agent.conversation.incoming.inbox import Inbox, QueuedMessage
 from tui_agent.conversation.proof.running import CheckResult
 from tui_agent.history.async_store import AsyncStore
 from tui_agent.history.entries import Entry, goal_in, requests_in

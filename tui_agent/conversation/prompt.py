@@ -12,7 +12,7 @@ from typing import Any
 from tui_agent.base.text.app_tags import APP_TAGS, escape_tags
 from tui_agent.base.text.cut import Mask
 from tui_agent.base.text.visible import encodable
-from tui_agent.conversation.standing import git_place
+from tui_agent.conversation.incoming.standing import git_place
 from tui_agent.history.entries import PromptRecord
 from tui_agent.history.journal import Journal
 from tui_agent.loop.messages import Message, UserMessage

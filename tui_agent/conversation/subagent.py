@@ -3,6 +3,7 @@
 import asyncio
 
 from tui_agent.base.errors import ToolError
+from tui_agent.base.tasks import whole
 from tui_agent.base.text.words import plural
 from tui_agent.conversation.agent import AgentLoop
 from tui_agent.conversation.handover_transcript import transcript
@@ -24,13 +25,7 @@ async def work(subagent: AgentLoop, slots: asyncio.Semaphore) -> TurnEnd:
     async with slots, subagent.scripts:
         if reached := subagent.model.cost_limit.reached():
             raise ToolError(f"No subagent was started. {reached}")
-        turn = asyncio.create_task(subagent.work())
-        try:
-            return await asyncio.shield(turn)
-        except asyncio.CancelledError:
-            subagent.interrupt()
-            await turn
-            raise
+        return await whole(subagent.work(), subagent.interrupt)
 
 
 async def answer(subagent: AgentLoop, journal: Journal, slots: asyncio.Semaphore) -> str:

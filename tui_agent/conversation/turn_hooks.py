@@ -1,14 +1,13 @@
 """The hooks around a turn: at a conversation's start, for each message, and at each stop."""
 
 import asyncio
-import uuid
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 from tui_agent.base.errors import AgentError, UnmetError
 from tui_agent.base.observable import Signal
 from tui_agent.base.text.visible import one_line
-from tui_agent.conversation.inbox import Inbox
+from tui_agent.conversation.incoming.inbox import Inbox
 from tui_agent.hooks.firing import Hooks
 from tui_agent.loop.events import Notice
 from tui_agent.loop.messages import Message
@@ -47,7 +46,7 @@ class StopHooks:
         said = await self._hooks.fire(
             event, {**fields, **self._subagent}, lambda hook: hook.matches(name)
         )
-        reasons = "\n".join(said.objections)
+        reasons = said.reasons
         if said.halt:
             self._notices.emit(Notice(f"A hook stopped the turn. {said.halt}", "warning"))
         if said.halt or not reasons:
@@ -89,8 +88,7 @@ class TurnHooks:
         self._stop_watching = approvals.changed.subscribe(self._on_approvals_changed)
 
     def turn_began(self) -> None:
-        self._hooks.halt = ""
-        self._hooks.prompt_id = str(uuid.uuid4())
+        self._hooks.turn_began()
         self.stop.reset()
         if self._idle_timer:
             self._idle_timer.cancel()
@@ -140,7 +138,7 @@ class TurnHooks:
         if not self._hooks.exist_for("UserPromptSubmit"):
             return []
         said = await self.interruptible(self._hooks.fire("UserPromptSubmit", {"prompt": prompt}))
-        if reasons := said.halt or "\n".join(said.objections):
+        if reasons := said.halt or said.reasons:
             raise AgentError(f"A hook blocked your message. {reasons}")
         return [f"<hook>\n{text}\n</hook>" for text in said.context]
 

@@ -10,7 +10,7 @@ from tui_agent.base.errors import AgentError
 from tui_agent.base.tasks import Tasks
 from tui_agent.base.text.as_json import to_json
 from tui_agent.conversation.agent import AgentLoop
-from tui_agent.conversation.inbox import Inbox
+from tui_agent.conversation.incoming.inbox import Inbox
 from tui_agent.conversation.proof.checks import Checks
 from tui_agent.conversation.proof.goals import Goals
 from tui_agent.conversation.proof.output_schema import FinalReply

@@ -2,8 +2,8 @@
 
 from tui_agent.changes.review import ChangedFile
 from tui_agent.changes.rollback import Item as UndoItem
-from tui_agent.conversation.attachments import mention
-from tui_agent.conversation.inbox import Enclosures
+from tui_agent.conversation.incoming.attachments import mention
+from tui_agent.conversation.incoming.inbox import Enclosures
 from tui_agent.conversation.proof.reviewer import Subject
 from tui_agent.conversation.proof.words import (
     finding_heading,

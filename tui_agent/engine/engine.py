@@ -17,7 +17,7 @@ from tui_agent.base.text.cut import Mask
 from tui_agent.changes.review import ChangedFile
 from tui_agent.conversation.compaction import context_tokens
 from tui_agent.conversation.conversation import Conversation
-from tui_agent.conversation.inbox import Enclosures, QueuedMessage
+from tui_agent.conversation.incoming.inbox import Enclosures, QueuedMessage
 from tui_agent.conversation.proof.reviewer import Subject
 from tui_agent.conversation.undo.manager import Review, UndoPlan
 from tui_agent.engine.event_log import EventLog

@@ -19,20 +19,20 @@ from tui_agent.changes.checkpoints.async_checkpoints import AsyncCheckpoints
 from tui_agent.changes.checkpoints.checkpoints import Checkpoints
 from tui_agent.conversation import subagent
 from tui_agent.conversation.agent import AgentLoop
-from tui_agent.conversation.attachments import Composer
 from tui_agent.conversation.conversation import Conversation, ConversationEvent
-from tui_agent.conversation.delivery import Delivery, NewsSource, as_task
-from tui_agent.conversation.inbox import Inbox, QueuedMessage
-from tui_agent.conversation.kept_skills import SkillKeeper
+from tui_agent.conversation.incoming.attachments import Attacher
+from tui_agent.conversation.incoming.delivery import Delivery, NewsSource, as_task
+from tui_agent.conversation.incoming.inbox import Inbox, QueuedMessage
+from tui_agent.conversation.incoming.kept_skills import SkillKeeper
+from tui_agent.conversation.incoming.session_news import SessionNews
+from tui_agent.conversation.incoming.standing import Standing, worktree_news
 from tui_agent.conversation.merging import Merger
-from tui_agent.conversation.news import SessionNews
 from tui_agent.conversation.prompt import Prompts
 from tui_agent.conversation.proof.checks import Checks
 from tui_agent.conversation.proof.goals import Goals
 from tui_agent.conversation.proof.output_schema import FinalReply
 from tui_agent.conversation.proof.reviewer import Reviews
 from tui_agent.conversation.proof.running import run_check
-from tui_agent.conversation.standing import Standing, worktree_news
 from tui_agent.conversation.time_limit import TimeLimit
 from tui_agent.conversation.turn_hooks import Beginning, StopHooks, TurnHooks
 from tui_agent.conversation.turns import Turns
@@ -102,7 +102,7 @@ from tui_agent.tools.files import (
     write_file,
 )
 from tui_agent.tools.files.access import FileAccess
-from tui_agent.tools.script_host import ScriptHost
+from tui_agent.tools.script_surroundings import ScriptSurroundings
 from tui_agent.tools.steps.hooks import ToolHooks
 from tui_agent.tools.steps.masking import Masking
 from tui_agent.tools.steps.near_names import suggest_names
@@ -380,7 +380,7 @@ class _ConversationWiring:
             reply.news,
             SessionNews(shared.machine, inbox, budget),
         ]
-        compose = Composer(
+        compose = Attacher(
             shared.paths, self._project.guidance.skill, shared.servers, self._gate, hooks, budget
         )
         checks = self._checks
@@ -507,8 +507,8 @@ class _ConversationWiring:
         toolbox = Toolbox(tools, steps, gate, lambda: self._main.model.window)
 
         limits = Limits(shared.config.limits.script_seconds, shared.config.limits.script_memory_mb)
-        host = ScriptHost(toolbox, machine, gate, files, sessions, browser, limits)
-        scripts = ScriptSession(shared.paths.workspace, _host=host)
+        surroundings = ScriptSurroundings(toolbox, machine, gate, files, sessions, browser, limits)
+        scripts = ScriptSession(shared.paths.workspace, _surroundings=surroundings)
         toolbox.add(eval_script.tool(scripts))
         by_tag = shared.config.scripts == "tag"
         prompts = Prompts(

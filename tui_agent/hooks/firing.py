@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import os
 import tempfile
+import uuid
 from collections.abc import Callable, Coroutine, Mapping
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from tui_agent.base.errors import DeniedError, ToolError
 from tui_agent.base.observable import Signal
 from tui_agent.base.tasks import Tasks
 from tui_agent.base.text.visible import one_line
-from tui_agent.hooks.outcome import Said
+from tui_agent.hooks.output import Said
 from tui_agent.hooks.running import READ_EXPORTS, Finished, exports_in, run_hook
 from tui_agent.hooks.trust import HookTrust, scripts_digest
 from tui_agent.loop.events import Notice
@@ -55,9 +56,6 @@ class Hooks:
         notices: Signal[Notice],
         conversation: str,
     ) -> None:
-        self.project = settings.project
-        self.halt = ""  # set once a hook has asked for the turn to end
-        self.prompt_id = ""  # of the latest turn
         self.late_news: Signal[str] = Signal()  # for the model, from a hook in the background
         self.exported: Signal[Mapping[str, str]] = Signal()  # variables, by a SessionStart hook
         self._machine = machine
@@ -66,6 +64,8 @@ class Hooks:
         self._conversation = conversation
         self._settings = settings
         self._trust = trust
+        self._halt = ""  # set once a hook has asked for the turn to end
+        self._prompt_id = ""  # of the latest turn
         self._background = Tasks()
         self._said_off_in_plan = False
         self._said_unsupported: set[str] = set()
@@ -77,10 +77,14 @@ class Hooks:
     def matching(self, event: str, applies: Callable[[Hook], bool]) -> list[Hook]:
         return [hook for hook in self._settings.hooks if hook.event == event and applies(hook)]
 
+    def turn_began(self) -> None:
+        self._halt = ""
+        self._prompt_id = str(uuid.uuid4())
+
     def check_halt(self) -> None:
         """Raises `DeniedError` if a hook has asked for the turn to end."""
-        if self.halt:
-            raise DeniedError(f"A hook stopped the turn. {self.halt}")
+        if self._halt:
+            raise DeniedError(f"A hook stopped the turn. {self._halt}")
 
     async def ask_for_trust(self) -> None:
         """Asks about the project's hooks, unless the user has answered for this version."""
@@ -96,9 +100,8 @@ class Hooks:
         applies: Callable[[Hook], bool] = lambda _: True,
     ) -> Said:
         """Runs the hooks of `event` for which `applies` holds, and shows their warnings."""
-        hooks = self.matching(event, applies)
         said = Said()
-        hooks = await self._trustworthy(hooks, event, said)
+        hooks = await self._trustworthy(self.matching(event, applies), event, said)
         stdin = {
             "session_id": self._conversation,
             "transcript_path": os.devnull,
@@ -107,8 +110,8 @@ class Hooks:
             "hook_event_name": event,
             **fields,
         }
-        if self.prompt_id:
-            stdin["prompt_id"] = self.prompt_id
+        if self._prompt_id:
+            stdin["prompt_id"] = self._prompt_id
         async with asyncio.TaskGroup() as running:
             for hook in _without_repeats(hooks):
                 if hook.background:
@@ -116,7 +119,7 @@ class Hooks:
                 else:
                     running.create_task(self._run_in_view(hook, stdin, said))
         self._tell_user(event, said)
-        self.halt = self.halt or said.halt
+        self._halt = self._halt or said.halt
         return said
 
     def warn(self, *warnings: str) -> None:
@@ -160,7 +163,7 @@ class Hooks:
 
     async def _own_scripts_now(self) -> str:
         own = [hook for hook in self._settings.hooks if not hook.from_project]
-        return await asyncio.to_thread(scripts_digest, own, self.project)
+        return await asyncio.to_thread(scripts_digest, own, self._settings.project)
 
     async def _project_may_run(self, event: str) -> bool:
         if self._is_bare_plan():
@@ -198,7 +201,7 @@ class Hooks:
         network = self._machine.network
         gate = self._gate if hook.event in _PART_OF_THE_WORK else None
         async with self._machine.watcher.watching(confinement, gate):
-            return await run_hook(hook, stdin, keeper, variables, self.project, network)
+            return await run_hook(hook, stdin, keeper, variables, self._settings.project, network)
 
     async def _run_taking_exports(
         self, hook: Hook, stdin: Mapping[str, Any], confinement: Confinement

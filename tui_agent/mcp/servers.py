@@ -43,14 +43,14 @@ _SHOWN_LOG_BYTES = 4000
 _PROMPT = re.compile(r"(?s)/mcp__(\S+?)__(\S+)\s*(.*)")
 _RESOURCE = re.compile(r"(?<!\S)@([\w.-]+):(\w[\w+.-]*:\S*[^\s.,;:!?)])")
 
-State = Literal["not started", "starting", "running", "needs sign-in", "failed"]
+ServerState = Literal["not started", "starting", "running", "needs sign-in", "failed"]
 
 
 class ServerStatus(Struct, frozen=True):
     """One server, as /mcp shows it."""
 
     name: str
-    state: State
+    state: ServerState
     source: Path
     problem: str = ""
     tools: tuple[str, ...] = ()
@@ -109,9 +109,9 @@ class McpServers:
     async def use(self, entries: Mapping[str, ServerEntry]) -> None:
         """Takes new settings. What runs later is the very text that was read for them."""
         self.entries = entries
-        await self.end_outdated()
+        await self._end_outdated()
 
-    async def end_outdated(self) -> None:
+    async def _end_outdated(self) -> None:
         """Ends the servers whose settings have changed or gone since they started."""
         outdated = [
             name for name, old in self._connections.items() if old.entry != self.entries.get(name)
@@ -286,7 +286,7 @@ class McpServers:
         await asyncio.to_thread(importlib.import_module, f"{__package__}.requests")
         from tui_agent.mcp.connection import Connection
 
-        await self.end_outdated()
+        await self._end_outdated()
         if ended := self._connections.get(name):
             await ended.close()
         log = self._logs / f"mcp-{name}.log"
@@ -304,7 +304,7 @@ def _command_name(connection: Connection, prompt: str) -> str:
     return f"mcp__{connection.entry.name.replace(' ', '_')}__{prompt}"
 
 
-def _state(connection: Connection) -> State:
+def _state(connection: Connection) -> ServerState:
     if connection.needs_sign_in:
         return "needs sign-in"
     if connection.ended:

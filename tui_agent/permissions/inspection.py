@@ -26,8 +26,8 @@ from tui_agent.permissions.git.programs import (
 from tui_agent.permissions.git.setups import GitSetups
 from tui_agent.permissions.policy import Command, GitWork, PolicyContext
 from tui_agent.permissions.shell import commands
+from tui_agent.permissions.shell.located import Located, locate
 from tui_agent.permissions.shell.reach import reach_of
-from tui_agent.permissions.shell.steps import Step, steps
 from tui_agent.sandbox.path_policy import PathPolicy
 from tui_agent.workspace.checkouts import Checkout, repository_at
 
@@ -74,12 +74,12 @@ class Inspector:
         """Gives `command` with its facts filled in. It blocks."""
         try:
             start = self._paths.locate(workdir, confined=False)
-            found = steps(policy.parts(command), start)
+            found = locate(policy.parts(command), start)
             setups = GitSetups(self._paths, self.first_checkouts)
             if not found:
-                guessed = steps(history.loose_parts(command.cmd), start) or []
+                guessed = locate(history.loose_parts(command.cmd), start) or []
                 return self._with_history(Inspection(command), guessed, setups, now)
-            folders = [folder for step in found for folder in step.folders]
+            folders = [folder for located in found for folder in located.folders]
             stays = all(folder.is_relative_to(self._paths.workspace) for folder in folders)
             command = replace(command, in_workspace=stays)
             if command.escalate or not now.sandboxed:
@@ -122,15 +122,15 @@ class Inspector:
         roots = [str(checkout.root) for checkout in self._paths.repository.survey().checkouts]
         return {"GIT_EXEC_PATH": str(folder), "TUI_AGENT_CHECKOUTS": f":{':'.join(roots)}:"}
 
-    def _with_reach(self, command: Command, found: list[Step], setups: GitSetups) -> Inspection:
-        muzzled = not command.escalate and all(commands.only_reads(step.part) for step in found)
+    def _with_reach(self, command: Command, found: list[Located], setups: GitSetups) -> Inspection:
+        muzzled = not command.escalate and all(commands.only_reads(each.part) for each in found)
         if muzzled and (command.login or found[0].finds_planted(command.shell)):
             return Inspection(command)
-        reach = tuple(reach_of(step, self._paths, setups, muzzled) for step in found)
+        reach = tuple(reach_of(located, self._paths, setups, muzzled) for located in found)
         return Inspection(replace(command, reach=reach), setups.muzzle())
 
     def _with_git_work(
-        self, command: Command, found: list[Step], setups: GitSetups, now: PolicyContext
+        self, command: Command, found: list[Located], setups: GitSetups, now: PolicyContext
     ) -> Inspection:
         checkout = git_work.written_checkout(found, self._paths)
         if checkout is None:
@@ -141,13 +141,13 @@ class Inspector:
         return Inspection(replace(command, git=work), setups.muzzle(), checkout)
 
     def _with_history(
-        self, inspection: Inspection, found: list[Step], setups: GitSetups, now: PolicyContext
+        self, inspection: Inspection, found: list[Located], setups: GitSetups, now: PolicyContext
     ) -> Inspection:
         """Adds the concerns that hold in any repository, wherever the command runs."""
         action = inspection.action
         if action.git is None and now.sandbox.shields_git and action.escalate != "full":
             survey = self._paths.repository.survey()  # whose repositories it cannot write
-            found = [step for step in found if not survey.at(repository_at(step.likeliest))]
+            found = [each for each in found if not survey.at(repository_at(each.likeliest))]
         concerns = tuple(history.concerns(found, setups))
         if not concerns:
             return inspection

@@ -79,9 +79,8 @@ class Rulebook:
         return list(dict.fromkeys(map(real, found)))[:_MOST_DENIED_PATHS]
 
     def _existing(self, pattern: PathPattern) -> list[Path]:
-        line = re.sub(
-            r"(/\*\*?)+/?\Z", "", pattern.line
-        )  # all in a folder is as good as that folder
+        # All in a folder is as good as that folder.
+        line = re.sub(r"(/\*\*?)+/?\Z", "", pattern.line)
         is_anchored = "/" in pattern.line.rstrip("/")
         if is_anchored and "**" not in line:
             names = glob.glob(line.strip("/") or ".", root_dir=pattern.base, include_hidden=True)

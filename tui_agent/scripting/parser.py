@@ -31,8 +31,8 @@ _LONGEST_SPAN = 2000
 _LONGEST_LINE_START = 200
 _LONGEST_JOINED_PIECE = 1000
 
-Kind = Literal["text", "reasoning", "open", "source", "close", "restart"]
-State = Callable[[], bool]
+PieceKind = Literal["text", "reasoning", "open", "source", "close", "restart"]
+_State = Callable[[], bool]
 
 
 class Piece(NamedTuple):
@@ -42,7 +42,7 @@ class Piece(NamedTuple):
     `restart` says that every earlier piece was reasoning, so an earlier script must not run.
     """
 
-    kind: Kind
+    kind: PieceKind
     text: str = ""
 
 
@@ -50,7 +50,7 @@ class TagParser:
     def __init__(self) -> None:
         self.end: int | None = None  # where the closing tag ends in the reply, once it is read
         self.reasoning_end = 0  # where the `</think>` of a `restart` begins in the reply
-        self._state: State = self._prose
+        self._state: _State = self._prose
         self._buffer = ""
         self._at = 0  # in `_buffer`
         self._dropped = 0  # how much of the reply came before `_buffer`
@@ -256,7 +256,7 @@ class TagParser:
     def _ignored(self) -> bool:
         return self._enter(self._ignored, len(self._buffer))
 
-    def _enter(self, state: State, at: int) -> bool:
+    def _enter(self, state: _State, at: int) -> bool:
         self._state = state
         self._at = at
         return True
@@ -296,12 +296,12 @@ class TagParser:
         self._in_word = last_line[-1:].isalnum()
         return self._emit("text", end)
 
-    def _emit(self, kind: Kind, end: int) -> bool:
+    def _emit(self, kind: PieceKind, end: int) -> bool:
         self._add(kind, self._buffer[self._at : end])
         self._at = min(end, len(self._buffer))
         return True
 
-    def _add(self, kind: Kind, text: str = "") -> None:
+    def _add(self, kind: PieceKind, text: str = "") -> None:
         """Adds a piece. What follows the script is read only for a `</think>`, and is dropped."""
         if self.end is not None:
             return

@@ -68,6 +68,7 @@ class Run:
         functions: Mapping[str, Function],
         log_path: Path,
         changed: Callable[[], None],
+        on_side_effect: Callable[[], None],
     ) -> None:
         self.script = script
         self.output = Output(log_path)
@@ -77,7 +78,6 @@ class Run:
         self.must_tell: list[str] = []  # of pages' errors, whether or not the script prints them
         self.images: list[Image] = []
         self.early: dict[str, Operation] = {}  # reads that began while the script was being written
-        self.on_side_effect: Callable[[], None] = lambda: None
         self.before: dict[str, bytes | None] = {}
         self.after: dict[str, bytes | None] = {}
         self.changed_directly: set[Path] = set()  # with `open` and the like, not by our functions
@@ -86,9 +86,10 @@ class Run:
         self.cancelled = False
         self.waited = False  # one of its calls waited for something
         self.workspace = workspace
-        self._functions = functions
-        self._calls = Tasks()
         self.started = False
+        self._functions = functions
+        self._on_side_effect = on_side_effect
+        self._calls = Tasks()
         self._done: Done | None = None
         self._woken = asyncio.Event()
 
@@ -195,7 +196,7 @@ class Run:
             target = f"{self.shown(observed.source)} → {target}"
         self.script.record(Operation(observed.kind, target[:500]))
         if observed.kind != "read":
-            self.on_side_effect()
+            self._on_side_effect()
 
     def _record_content(self, content: Content) -> None:
         data = None if content.data is None else content.data.encode("latin-1")

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from tui_agent.base.text.file_diff import FileDiff
 
-State = Literal[
+ScriptState = Literal[
     "generating", "awaiting approval", "running", "succeeded", "failed", "denied", "cancelled"
 ]
 LISTED_READS = 20
@@ -27,7 +27,7 @@ class Script(Struct, omit_defaults=True):
     number: int
     call_id: str
     source: str = ""
-    state: State = "generating"
+    state: ScriptState = "generating"
     output: str = ""
     error: str = ""
     failed_line: int | None = None

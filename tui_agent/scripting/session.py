@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,15 +13,16 @@ from msgspec import Struct, field
 from tui_agent.base.errors import DeniedError, ToolError
 from tui_agent.base.locks import RunFolder
 from tui_agent.base.observable import Signal
+from tui_agent.base.tasks import whole
 from tui_agent.base.text.visible import encodable
 from tui_agent.loop.events import Event, MessageAdded, Retry, ScriptDelta
 from tui_agent.loop.messages import AssistantMessage, ToolResult
-from tui_agent.scripting.host import Host
 from tui_agent.scripting.process import Worker
 from tui_agent.scripting.report import write_report
 from tui_agent.scripting.run import Run, call_key
 from tui_agent.scripting.script import Script
 from tui_agent.scripting.source import Lookahead, tidy
+from tui_agent.scripting.surroundings import Surroundings
 from tui_agent.scripting.worker.functions import by_name
 from tui_agent.scripting.worker_slot import WorkerSlot
 from tui_agent.terminal.output.lines import readable
@@ -42,16 +44,18 @@ class ScriptSession:
     `opened` tells of each new script, and `changed` of every change to one.
     """
 
-    def __init__(self, workspace: str | Path = ".", *, _host: Host | None = None) -> None:
+    def __init__(
+        self, workspace: str | Path = ".", *, _surroundings: Surroundings | None = None
+    ) -> None:
         self.scripts: list[Script] = []
         self.opened: Signal[Script] = Signal()
         self.changed: Signal[Script] = Signal()
         self._workspace = Path(workspace).resolve()
-        self._host = _host or Host()
-        self._folder = None if self._host.logs else RunFolder()
+        self._surroundings = _surroundings or Surroundings()
+        self._folder = None if self._surroundings.logs else RunFolder()
         self._unfinished: dict[int, _Unfinished] = {}  # by number
         self._last_number = 0
-        self._workers = WorkerSlot(self._host)
+        self._workers = WorkerSlot(self._surroundings)
         self._running = asyncio.Lock()
         self._last_run: Run | None = None
 
@@ -63,7 +67,7 @@ class ScriptSession:
 
     async def aclose(self) -> None:
         await self._workers.aclose()
-        await self._host.aclose()
+        await self._surroundings.aclose()
         if self._folder:
             self._folder.remove()
 
@@ -73,7 +77,7 @@ class ScriptSession:
         script = unfinished.run.script
         script.source += encodable(text)
         for name, positional, named in unfinished.lookahead.feed(text):
-            if function := self._host.functions.get(name):
+            if function := self._surroundings.functions.get(name):
                 with contextlib.suppress(TypeError):
                     arguments = by_name(name, function.parameters, positional, named)
                     self._read_early(unfinished.run, name, arguments)
@@ -89,15 +93,8 @@ class ScriptSession:
         unfinished = self._open(call_id)
         unfinished.is_whole = True
         unfinished.run.script.source = tidy(encodable(source))
-        work = asyncio.create_task(self._run_and_report(unfinished))
-        try:
-            return await asyncio.shield(work)
-        except asyncio.CancelledError:
-            self._stop(unfinished, _INTERRUPTED)
-            while not work.done():
-                with contextlib.suppress(asyncio.CancelledError):
-                    await asyncio.wait([work])
-            raise
+        stop = partial(self._stop, unfinished, _INTERRUPTED)
+        return await whole(self._run_and_report(unfinished), stop)
 
     def cancel(self, script: Script) -> None:
         """Stops a script that has not finished. Its `run` returns it as cancelled."""
@@ -167,14 +164,16 @@ class ScriptSession:
                 return unfinished
         script = Script(self._next_number(), call_id)
         self.scripts.append(script)
-        logs = self._folder.logs if self._folder else self._host.logs
+        logs = self._folder.logs if self._folder else self._surroundings.logs
         assert logs
         log_path = logs / f"script-{script.number}-{os.urandom(2).hex()}.log"
-        functions = self._host.functions
-        run = Run(script, self._workspace, functions, log_path, lambda: self._on_progress(script))
-        run.on_side_effect = self._host.forget_early
+        functions = self._surroundings.functions
+        changed = partial(self._on_progress, script)
+        run = Run(
+            script, self._workspace, functions, log_path, changed, self._surroundings.forget_early
+        )
         self._unfinished[script.number] = _Unfinished(run)
-        if self._host.may_start_early():
+        if self._surroundings.may_start_early():
             self._workers.start()
         self.opened.emit(script)
         return self._unfinished[script.number]
@@ -188,7 +187,7 @@ class ScriptSession:
         script = run.script
         del self._unfinished[script.number]
         self._last_run = run
-        self._host.forget_early()
+        self._surroundings.forget_early()
         never_reached = set(map(id, run.early.values()))
         script.operations = [each for each in script.operations if id(each) not in never_reached]
         self.changed.emit(script)
@@ -203,10 +202,10 @@ class ScriptSession:
         key = call_key(name, arguments)
         if key in run.early:
             return
-        reading = self._host.read_early(name, arguments, run)
+        reading = self._surroundings.read_early(name, arguments, run)
         if reading is None:
             return
-        operation = self._host.functions[name].operation(arguments)
+        operation = self._surroundings.functions[name].operation(arguments)
         run.early[key] = operation
         run.script.record(operation)
 
@@ -229,7 +228,7 @@ class ScriptSession:
             if run.stop_reason:
                 raise asyncio.CancelledError
             async with self._running:
-                await self._host.approve(run)
+                await self._surroundings.approve(run)
                 began = time.monotonic()
                 worker, lost_variables = await self._workers.acquire()
                 unfinished.waiting = None
@@ -244,16 +243,16 @@ class ScriptSession:
             script.error = run.stop_reason or _INTERRUPTED
         unfinished.waiting = None
         script.seconds = time.monotonic() - began
-        self._host.finish(run)
-        await write_report(run, self._host.budget(), self._host.mask)
+        self._surroundings.finish(run)
+        await write_report(run, self._surroundings.budget(), self._surroundings.mask)
         return self._close(run)
 
     async def _execute(self, run: Run, worker: Worker) -> None:
         script = run.script
         script.state = "running"
         run.changed()
-        self._host.begin(run, worker.child)
-        done = await run.execute(worker, self._host.limits)
+        self._surroundings.begin(run, worker.child)
+        done = await run.execute(worker, self._surroundings.limits)
         if done is None:
             await self._workers.drop()
             if VARIABLES_GONE not in run.notes:

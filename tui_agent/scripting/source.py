@@ -29,8 +29,8 @@ def tidy(source: str) -> str:
     if not dedented.startswith((" ", "\t")):
         return dedented
     # The lines of a string, or all but a first line that follows the tag, start further left.
-    block = _parse(f"if 1:\n{source}")
-    if block is None or _parse(source.lstrip()):
+    block = parsed(f"if 1:\n{source}")
+    if block is None or parsed(source.lstrip()):
         return source.lstrip()
     return _dedent_around_strings(source, block)
 
@@ -48,7 +48,8 @@ def _dedent_around_strings(source: str, block: ast.Module) -> str:
     return "\n".join(lines)
 
 
-def _parse(source: str) -> ast.Module | None:
+def parsed(source: str) -> ast.Module | None:
+    """Gives the syntax tree, or None if it is not Python. No warning reaches the screen."""
     with warnings.catch_warnings(action="ignore"):
         try:
             return ast.parse(source)
@@ -79,14 +80,14 @@ class Lookahead:
 
     def _line(self, line: str) -> Iterator[Read]:
         self._statement = (self._statement + line + "\n").lstrip()
-        if module := _parse(self._statement):
+        if module := parsed(self._statement):
             self._statement = ""
             for statement in module.body:
                 if not _is_harmless(statement):
                     self._ended = True
                     return
                 yield from _reads(statement)
-        elif module := _parse(self._statement + " pass"):
+        elif module := parsed(self._statement + " pass"):
             # A loop's header runs before its body, which could do anything.
             self._ended = True
             header = module.body[0]

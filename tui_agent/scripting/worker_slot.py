@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Mapping
 
-from tui_agent.scripting.host import Host
 from tui_agent.scripting.process import Worker
+from tui_agent.scripting.surroundings import Surroundings
 
 
 class WorkerSlot:
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, surroundings: Surroundings) -> None:
+        self._surroundings = surroundings
         self._worker: Worker | None = None
         self._starting: asyncio.Task[Worker] | None = None
         self._environment: Mapping[str, str] = {}  # the worker's
@@ -49,8 +49,8 @@ class WorkerSlot:
 
     async def _fitting_worker(self) -> Worker:
         """The worker that there is, unless it has died, or would now start in another way."""
-        keeper, variables = await self._host.worker_launch()
-        python = self._host.python()
+        keeper, variables = await self._surroundings.worker_launch()
+        python = self._surroundings.python()
         worker = self._worker
         fits = worker and worker.keeper is keeper and worker.python == python
         if worker and not (worker.alive and fits and variables == self._environment):

@@ -8,6 +8,7 @@ from functools import partial
 from msgspec import Struct
 
 from tui_agent.scripting.session import ScriptSession
+from tui_agent.scripting.source import parsed
 from tui_agent.tools.claude import Values
 from tui_agent.tools.tool import Caller, Outcome, Tool
 
@@ -56,13 +57,10 @@ async def _run(scripts: ScriptSession, arguments: Eval, caller: Caller) -> Outco
 
 def _sleeps(source: str) -> bool:
     """Whether a script calls `sleep`, and does not merely quote it."""
-    if "sleep" not in source:
+    tree = parsed(source) if "sleep" in source else None
+    if tree is None:
         return False
-    try:
-        nodes = list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    called = (node.func for node in nodes if isinstance(node, ast.Call))
+    called = (node.func for node in ast.walk(tree) if isinstance(node, ast.Call))
     return any(getattr(name, "attr", getattr(name, "id", "")) == "sleep" for name in called)
 
 

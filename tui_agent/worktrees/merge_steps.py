@@ -192,12 +192,9 @@ class MergeSteps:
 
     def _refuse_markers(self) -> None:
         """`git add` takes a file for resolved, whatever it holds."""
-        marker = f"-S>>>>>>> {self._ref}"
-        for path in self._differing(self._base, self._candidate, marker, "--diff-filter=AM"):
-            if (
-                f">>>>>>> {self._ref}"
-                in self._task.read("cat-file", "blob", f"HEAD:{path}").splitlines()
-            ):
+        marker = f">>>>>>> {self._ref}"
+        for path in self._differing(self._base, self._candidate, f"-S{marker}", "--diff-filter=AM"):
+            if marker in self._task.read("cat-file", "blob", f"HEAD:{path}").splitlines():
                 raise ConflictError([path])
 
     def _refuse_to_touch_users_work(self) -> None:

@@ -148,9 +148,8 @@ class Worktree(Struct, frozen=True):
         rows = tree.paths("diff-index", "--numstat", "-z", "--ignore-submodules=dirty", base)
         counts = [row.replace("-", "0").split("\t")[:2] for row in rows]  # "-" is for a binary
         new, _ = self.new_files(tree.status())
-        added = sum(int(each[0]) for each in counts) + sum(
-            _lines(self.folder / each) for each in new
-        )
+        added = sum(int(each[0]) for each in counts)
+        added += sum(_lines(self.folder / each) for each in new)
         return Size(len(counts) + len(new), added, sum(int(each[1]) for each in counts))
 
     def commits_are_merged(self) -> bool:

@@ -30,7 +30,7 @@ from tui_agent.browser.protocol import (
     MayRead,
     Request,
     Sight,
-    Verdict,
+    YesOrNo,
 )
 from tui_agent.terminal.keeper import process_tree
 
@@ -58,7 +58,7 @@ class _Driver:
                 match message := _decode(line):
                     case Request():
                         answers.create_task(self._answer(message))
-                    case Verdict():
+                    case YesOrNo():
                         self._questions.pop(message.id).set_result(message.yes)
                     case Cancel() if self._work:
                         self._work.cancel()

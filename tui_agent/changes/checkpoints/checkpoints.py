@@ -23,6 +23,7 @@ from msgspec.structs import replace
 from tui_agent.base.errors import ToolError
 from tui_agent.base.folders import repository_root, write_private
 from tui_agent.base.locks import locked
+from tui_agent.base.paths import within
 from tui_agent.changes.checkpoints.borrow import UserIndex, borrow
 from tui_agent.changes.checkpoints.coverage import LARGEST_IN_GIT, Coverage
 from tui_agent.changes.checkpoints.ignored import ignored_among
@@ -66,7 +67,7 @@ class Checkpoints:
     def __init__(self, workspace: Path, hidden: Sequence[Path] = ()) -> None:
         self.workspace = workspace
         self.store = ObjectStore(workspace)
-        self.hidden = [path for path in hidden if workspace in path.parents]
+        self.hidden = [path for path in hidden if path != workspace and within(path, [workspace])]
         self._inventory: tuple[Inventory, object] | None = None  # and the version of its file
         self._manifests: dict[str, Manifest] = {}
         self._umask = 0o022

@@ -15,7 +15,7 @@ from tui_agent.base.text.visible import encodable
 from tui_agent.changes.checkpoints.async_checkpoints import AsyncCheckpoints
 from tui_agent.changes.checkpoints.checkpoints import Difference
 from tui_agent.changes.checkpoints.manifest import UNKNOWN, Checkpoint
-from tui_agent.conversation.proof.command_lines import Found, checks_in
+from tui_agent.conversation.proof.command_lines import FoundCheck, checks_in
 from tui_agent.conversation.proof.project_files import is_source, is_test_file, usual_check
 from tui_agent.conversation.proof.runners import Runner, may_hold_check, proves_nothing
 from tui_agent.conversation.proof.running import CheckResult
@@ -106,7 +106,7 @@ class Checks:
     ) -> None:
         """Notes a run of a goal's command, whose whole line is a check."""
         found = [each._replace(is_last=True) for each in await self._find(result.script)]
-        found.append(Found(Runner(self._workspace, f"goal: {command}"), False, is_last=True))
+        found.append(FoundCheck(Runner(self._workspace, f"goal: {command}"), False, is_last=True))
         await self._record(command, found, result.exit_code, result.output, before, after)
 
     async def reminder(self, _reply: str) -> str:
@@ -177,12 +177,12 @@ class Checks:
             return {"(unknown files)": Difference(UNKNOWN, UNKNOWN)}
         return {path: each for path, each in changed.items() if path not in self._reports}
 
-    async def _find(self, command: str, workdir: str = "") -> list[Found]:
+    async def _find(self, command: str, workdir: str = "") -> list[FoundCheck]:
         """Lists the workspace's checks in a command line."""
         if not (self._configured or may_hold_check(command)):
             return []
 
-        def read() -> list[Found]:
+        def read() -> list[FoundCheck]:
             folder = (self._workspace / os.path.expanduser(workdir)).resolve()
             found = checks_in(command, folder, self._configured)
             return [each for each in found if each.runner.folder.is_relative_to(self._workspace)]
@@ -192,7 +192,7 @@ class Checks:
     async def _record(
         self,
         command: str,
-        found: Sequence[Found],
+        found: Sequence[FoundCheck],
         exit_code: int | None,
         output: str,
         before: Checkpoint | None,
@@ -214,7 +214,7 @@ class Checks:
 
     async def _checked(
         self,
-        found: Sequence[Found],
+        found: Sequence[FoundCheck],
         before: Checkpoint | None,
         after: Checkpoint | None,
         ran_alone: bool,
@@ -253,7 +253,7 @@ class Checks:
         self,
         session: Session,
         command: str,
-        found: Sequence[Found],
+        found: Sequence[FoundCheck],
         output: str,
         before: Checkpoint | None,
     ) -> None:

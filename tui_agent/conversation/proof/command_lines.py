@@ -20,14 +20,14 @@ _INERT_IN_GIT = ("status", "diff", "log", "show", "add", "commit")
 _DEEPEST = 3
 
 
-class Found(NamedTuple):
+class FoundCheck(NamedTuple):
     runner: Runner
     is_hidden: bool  # the line can succeed although this check did not
     is_last: bool  # nothing that may change files follows it
     is_first: bool = True  # nor comes before it
 
 
-def checks_in(line: str, folder: Path, configured: Sequence[str] = ()) -> list[Found]:
+def checks_in(line: str, folder: Path, configured: Sequence[str] = ()) -> list[FoundCheck]:
     """Lists the checks that a line runs when it is started in `folder`. It blocks."""
     known = [words for each in configured for _, words in _commands(each)]
     return _read(line, folder, [words for words in known if words[0] != "cd"], _DEEPEST)
@@ -46,8 +46,8 @@ def strictly(line: str, folder: Path) -> str:
     return f"set -{'e' * stops}o pipefail\n{line}"
 
 
-def _read(line: str, folder: Path, configured: Sequence[Words], depth: int) -> list[Found]:
-    found: list[Found] = []
+def _read(line: str, folder: Path, configured: Sequence[Words], depth: int) -> list[FoundCheck]:
+    found: list[FoundCheck] = []
     options = ""  # what `set` has been given
     is_first = True
     moves = [(len(line.encode(errors="replace")), folder)]  # until which byte each folder holds
@@ -62,11 +62,11 @@ def _read(line: str, folder: Path, configured: Sequence[Words], depth: int) -> l
         elif depth and (script := _shell_script(words)):
             inner = _read(script, here, configured, depth - 1)
         elif runner := runner_of(words, here, configured):
-            inner = [Found(runner, is_hidden=False, is_last=True)]
+            inner = [FoundCheck(runner, is_hidden=False, is_last=True)]
         if inner:
             is_hidden = _is_hidden(node, options)
             found += [
-                Found(runner, was_hidden or is_hidden, is_last, was_first and is_first)
+                FoundCheck(runner, was_hidden or is_hidden, is_last, was_first and is_first)
                 for runner, was_hidden, is_last, was_first in inner
             ]
         elif _may_write(node, words):

@@ -16,8 +16,8 @@ from tui_agent.permissions.git.setups import GitSetups
 from tui_agent.permissions.git.work import pathspecs
 from tui_agent.permissions.policy import Concern
 from tui_agent.permissions.shell.flags import has_flag
+from tui_agent.permissions.shell.located import Located
 from tui_agent.permissions.shell.parsing import SimpleCommand
-from tui_agent.permissions.shell.steps import Step
 from tui_agent.workspace.checkouts import Checkout, checkout_at, repository_at
 
 _SECRET_NAME = re.compile(
@@ -47,21 +47,21 @@ def cleans(cmd: str) -> bool:
     return any("clean" in words and not has_flag(words, "n", "dry-run") for words in calls)
 
 
-def concerns(steps: Sequence[Step], setups: GitSetups) -> list[Concern]:
+def concerns(line: Sequence[Located], setups: GitSetups) -> list[Concern]:
     """Gives the reasons to ask. It blocks."""
     found: list[str] = []
     added: dict[Checkout, set[str]] = {}
     tips: dict[Checkout, str] = {}  # where an earlier part has switched to
-    for step in steps:
-        call = step.git_call
-        root = repository_at(step.likeliest) if call and call.writes else None
+    for located in line:
+        call = located.git_call
+        root = repository_at(located.likeliest) if call and call.writes else None
         checkout = checkout_at(root) if root else None
         if call is None or checkout is None:
             continue
         with contextlib.suppress(UnreadableError):  # then the command will fail too
             setup = setups.of(checkout)
             if call.subcommand == "add":
-                added.setdefault(checkout, set()).update(_untracked(setup, step, call))
+                added.setdefault(checkout, set()).update(_untracked(setup, located, call))
             elif call.subcommand == "commit":
                 new = added.get(checkout, set()).union(_staged(setup))
                 if secrets := sorted(secrets_among(checkout.root, new)):
@@ -79,13 +79,13 @@ def _is_simple_cd(part: SimpleCommand) -> bool:
     return len(part.arguments) == 1 and not re.search(r"\.\.|^-|\$", part.arguments[0])
 
 
-def _untracked(setup: GitSetup, step: Step, call: GitCall) -> list[str]:
+def _untracked(setup: GitSetup, located: Located, call: GitCall) -> list[str]:
     if has_flag(call.arguments, "un", "update", "dry-run"):
         return []
     rules = [] if has_flag(call.arguments, "f", "force") else ["--exclude-standard"]
-    places = pathspecs(step, call)
-    if step.part.globs and (expansions := step.expansions()) is not None:
-        places = [str(step.likeliest / name) for name in (*call.operands, *expansions)]
+    places = pathspecs(located, call)
+    if located.part.globs and (expansions := located.expansions()) is not None:
+        places = [str(located.likeliest / name) for name in (*call.operands, *expansions)]
     if any("$" in place for place in places):
         places = []
     return setup.git("ls-files", "-z", "--others", *rules, "--", *places).split("\0")[:-1]

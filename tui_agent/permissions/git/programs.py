@@ -194,8 +194,8 @@ class GitSetup:
         if todo.is_file() and re.search(rb"^\s*(exec|x)\s", todo.read_bytes(), re.MULTILINE):
             yield Program("the rebase's exec lines", "", writable=True)
 
-    def git(self, *arguments: str, worst: int = 0) -> str:
-        """Asks the repository something. It raises `UnreadableError` past the `worst` code."""
+    def git(self, *arguments: str) -> str:
+        """Asks the repository something. It raises `UnreadableError` if git fails."""
         git = programs.find("git")
         if git is None:
             raise UnreadableError
@@ -210,7 +210,7 @@ class GitSetup:
             )
         except (OSError, ToolError, subprocess.TimeoutExpired) as error:
             raise UnreadableError from error
-        if not 0 <= done.returncode <= worst:
+        if done.returncode:
             raise UnreadableError
         return os.fsdecode(done.stdout)
 

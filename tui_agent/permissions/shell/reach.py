@@ -7,48 +7,48 @@ from tui_agent.permissions.git.commands import GitCall
 from tui_agent.permissions.git.setups import GitSetups
 from tui_agent.permissions.policy import Reach
 from tui_agent.permissions.shell import commands
-from tui_agent.permissions.shell.steps import Step
+from tui_agent.permissions.shell.located import Located
 from tui_agent.sandbox.path_policy import PathPolicy
 from tui_agent.workspace.checkouts import repository_at
 
 
-def reach_of(step: Step, paths: PathPolicy, setups: GitSetups, muzzled: bool) -> Reach:
-    """Judges one step of a command.
+def reach_of(located: Located, paths: PathPolicy, setups: GitSetups, muzzled: bool) -> Reach:
+    """Judges one part of a command line.
 
     `muzzled` says that git will run with its hooks and other programs turned off.
     """
-    reads = commands.only_reads(step.part)
-    call = step.git_call
-    named = step.named_paths()
+    reads = commands.only_reads(located.part)
+    call = located.git_call
+    named = located.named_paths()
     if named is None:
         return "unsafe"
-    if reads and not commands.opens_files(step.part) and not step.part.globs:
+    if reads and not commands.opens_files(located.part) and not located.part.globs:
         named = []
-    places = [*step.folders, *named]
+    places = [*located.folders, *named]
     if "secret" in paths.zones(places):
         return "unsafe"
-    if (reads or call) and step.finds_planted(step.part.program):
+    if (reads or call) and located.finds_planted(located.part.program):
         return "unsafe"
-    if reads and _may_wander(step, named, paths):
+    if reads and _may_wander(located, named, paths):
         return "unsafe"
     reaches: set[Reach] = set()
     if call:
-        reaches = {_git_reach(call, folder, paths, setups, muzzled) for folder in step.folders}
+        reaches = {_git_reach(call, folder, paths, setups, muzzled) for folder in located.folders}
     if "unsafe" in reaches:
         return "unsafe"
     stays = all(path.is_relative_to(paths.workspace) for path in places)
     return "workspace" if stays and "beyond" not in reaches else "beyond"
 
 
-def _may_wander(step: Step, named: list[Path], paths: PathPolicy) -> bool:
+def _may_wander(located: Located, named: list[Path], paths: PathPolicy) -> bool:
     """Whether a reading command may come to a secret that none of its words names."""
-    if commands.reads_indirectly(step.part):
+    if commands.reads_indirectly(located.part):
         return True
     folders = [path for path in named if os.path.isdir(path)]
-    if step.part.program == "diff":  # it follows the links in a folder
+    if located.part.program == "diff":  # it follows the links in a folder
         return bool(folders)
-    starts = (*step.folders, *folders)
-    return commands.descends(step.part) and any(map(paths.holds_secret, starts))
+    starts = (*located.folders, *folders)
+    return commands.descends(located.part) and any(map(paths.holds_secret, starts))
 
 
 def _git_reach(

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tui_agent.scripting.worker.channel import Channel
-from tui_agent.scripting.worker.mcp_results import result_of
 
 _PATCHED_PATH = re.compile(r"(?m)^(\*\*\* (?:\w+ File|Move to): )(.*)")
 
@@ -105,6 +104,38 @@ def _function(
     return function
 
 
+class _WithText:
+    """A structured result that also has the text which came beside it."""
+
+    text = ""
+    adds_nothing = True  # the text only spells out the structure
+
+    def __repr__(self) -> str:
+        structure = super().__repr__()
+        return structure if self.adds_nothing else f"{self.text}\n{structure}"
+
+
+class McpDict(_WithText, dict[str, Any]):
+    pass
+
+
+class McpList(_WithText, list[Any]):
+    pass
+
+
+def _mcp_result(answer: dict[str, Any]) -> Any:
+    """Gives the structured result if there is one, and else the text."""
+    value = answer["value"]
+    if value is None:
+        return answer["text"]
+    if not isinstance(value, dict | list):
+        return value
+    result = McpDict(value) if isinstance(value, dict) else McpList(value)
+    result.text = answer["text"]
+    result.adds_nothing = answer["same"]
+    return result
+
+
 class _Mcp:
     """`mcp`, `mcp.SERVER` or `mcp.SERVER.TOOL`, by the length of its path."""
 
@@ -122,7 +153,7 @@ class _Mcp:
             raise TypeError("call mcp.SERVER.TOOL(name=value); help(mcp.SERVER) lists the tools")
         server, tool = self._path
         call = {"server": server, "tool": tool, "arguments": arguments}
-        return result_of(_ask(self._channel, "mcp", call))
+        return _mcp_result(_ask(self._channel, "mcp", call))
 
     def __repr__(self) -> str:
         return str(

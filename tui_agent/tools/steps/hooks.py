@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 from tui_agent.base.errors import DeniedError, ToolError
 from tui_agent.base.text.visible import one_line
 from tui_agent.hooks.firing import Hooks
-from tui_agent.hooks.outcome import Said
+from tui_agent.hooks.output import Said
 from tui_agent.permissions.approvals import Question, answer_times
 from tui_agent.permissions.matching import ClaudeUse, fit, names_tool
 from tui_agent.settings.hook_files import TOOL_EVENTS, Hook
@@ -78,7 +78,7 @@ class ToolHooks:
             said = await self._fire("PreToolUse", each, caller)
             self._hooks.check_halt()
             if said.objections:
-                blocked = f"A hook blocked this. {_joined(said.objections)}"
+                blocked = f"A hook blocked this. {said.reasons}"
                 raise caller.gate.denial(Question(each.name, each.subject), blocked)
             if said.updated_input is not None:
                 use = self._updated(use, said.updated_input)
@@ -129,9 +129,7 @@ class ToolHooks:
         self._news += [f"A hook says: {text}" for text in said.context]
         if said.objections and event != "PreToolUse":
             subject = one_line(use.subject, 100)
-            self._news.append(
-                f"After {use.name} {subject}, a hook says: {_joined(said.objections)}"
-            )
+            self._news.append(f"After {use.name} {subject}, a hook says: {said.reasons}")
         return said
 
     def _claude_uses(self, use: Use) -> list[ClaudeUse]:
@@ -183,7 +181,3 @@ def _concerns(use: ClaudeUse, hook: Hook) -> bool:
         return False
     condition = hook.condition
     return condition is None or (names_tool(condition, use.name) and fit(condition, use) != "no")
-
-
-def _joined(reasons: list[str]) -> str:
-    return "\n".join(reasons)

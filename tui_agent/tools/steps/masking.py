@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tui_agent.base.errors import ToolError
+from tui_agent.scripting.source import parsed
 from tui_agent.secrets.sources import Secrets
 from tui_agent.tools.tool import Caller, Next, Outcome, Use
 
@@ -52,9 +53,8 @@ def _outside_edits(source: str) -> str:
     """Gives a script without the texts that it hands straight to an editing function."""
     if "[secret:" not in source:
         return ""
-    try:
-        tree = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError):
+    tree = parsed(source)
+    if tree is None:
         return source
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and getattr(node.func, "id", "") in _EDITING_FUNCTIONS:

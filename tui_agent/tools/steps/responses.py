@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tui_agent.base.text.cut import both_ends
-from tui_agent.hooks.outcome import Said
+from tui_agent.hooks.output import Said
 from tui_agent.permissions.matching import ClaudeUse
 from tui_agent.tools.tool import Outcome
 

@@ -7,7 +7,7 @@ from textual.binding import Binding
 from textual.reactive import var
 
 from tui_agent.base.text.visible import one_line
-from tui_agent.scripting.script import Script, State
+from tui_agent.scripting.script import Script, ScriptState
 from tui_agent.scripting.session import ScriptSession
 from tui_agent.ui.panes.conversation import Copy
 from tui_agent.ui.panes.pane import Pane, listed_rows
@@ -36,7 +36,7 @@ class ScriptsPane(Pane):
     ]
     # A script changes in position, so choosing the same one again must show it afresh.
     selected: var[Script | None] = var(None, init=False, always_update=True)
-    selected_state: var[State | None] = var(None, init=False)
+    selected_state: var[ScriptState | None] = var(None, init=False)
 
     def __init__(self, appearance: ActivePalette) -> None:
         super().__init__(id="scripts")

@@ -9,7 +9,7 @@ from tui_agent.base.errors import ToolError
 from tui_agent.base.paths import real
 from tui_agent.base.text.app_tags import wrapped
 from tui_agent.base.text.visible import encodable
-from tui_agent.conversation.inbox import Enclosures, QueuedMessage
+from tui_agent.conversation.incoming.inbox import Enclosures, QueuedMessage
 from tui_agent.conversation.turn_hooks import TurnHooks
 from tui_agent.loop.messages import UserMessage
 from tui_agent.mcp.servers import McpServers
@@ -28,7 +28,7 @@ def mention(path: str) -> str:
     return f'@"{path}"' if re.search(r"\s", path) else f"@{path}"
 
 
-class Composer:
+class Attacher:
     """Makes the main agent's messages, with all that files, hooks and MCP servers attach."""
 
     def __init__(

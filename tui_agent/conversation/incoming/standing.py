@@ -10,7 +10,7 @@ from tui_agent.base.folders import repository_root
 from tui_agent.base.text.app_tags import as_output, escape_tags
 from tui_agent.base.text.visible import encodable
 from tui_agent.base.text.words import first_of
-from tui_agent.conversation.inbox import Inbox
+from tui_agent.conversation.incoming.inbox import Inbox
 from tui_agent.conversation.undo.known_files import KnownFiles
 from tui_agent.history.entries import requests_in
 from tui_agent.history.journal import Journal

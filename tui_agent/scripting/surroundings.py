@@ -10,7 +10,7 @@ from tui_agent.scripting.run import Function, Limits, Run
 from tui_agent.terminal.keeper.keeper import Child, Keeper
 
 
-class Host:
+class Surroundings:
     """The surroundings of a session's scripts.
 
     This plain one gives no functions, and confines nothing.

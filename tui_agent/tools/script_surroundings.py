@@ -17,9 +17,9 @@ from tui_agent.permissions.approvals import Question
 from tui_agent.permissions.gate import Gate
 from tui_agent.sandbox import hints
 from tui_agent.sandbox.guarantees import Confinement
-from tui_agent.scripting.host import Host
 from tui_agent.scripting.run import Function, Limits, Run
 from tui_agent.scripting.script import Operation
+from tui_agent.scripting.surroundings import Surroundings
 from tui_agent.terminal.keeper.keeper import Child, Keeper
 from tui_agent.tools.arguments import checked
 from tui_agent.tools.commands.sessions import AgentSessions
@@ -30,7 +30,7 @@ from tui_agent.workspace.files import Change
 from tui_agent.workspace.virtual_environment import project_python
 
 
-class ScriptHost(Host):
+class ScriptSurroundings(Surroundings):
     """The surroundings of one agent's scripts. Their functions are the tools in `toolbox`."""
 
     def __init__(

@@ -17,7 +17,7 @@ _MOST_FOLDERS = 8
 _MOST_NAMES = 2000
 
 
-class Step(Struct, frozen=True):
+class Located(Struct, frozen=True):
     """A simple command, and every folder that it may run in."""
 
     part: SimpleCommand
@@ -70,27 +70,28 @@ class Step(Struct, frozen=True):
         return found
 
 
-def steps(parts: Sequence[SimpleCommand], workdir: Path) -> list[Step] | None:
+def locate(parts: Sequence[SimpleCommand], workdir: Path) -> list[Located] | None:
     """Follows `cd` and `git -C` through a command line. Gives None if it cannot.
 
     A `cd` may fail, or be in a subshell, so the folders from before it remain possible.
     """
     folders: tuple[Path, ...] = (workdir,)
     likeliest = workdir
-    found: list[Step] = []
+    found: list[Located] = []
     for part in parts:
-        step = Step(part, folders, likeliest)
+        located = Located(part, folders, likeliest)
         if part.program == "cd":
             if not _is_plain_cd(part):
                 return None
             folders = tuple(dict.fromkeys((*folders, *_moved(folders, part.arguments[0]))))
             likeliest = _moved([likeliest], part.arguments[0])[-1]
-        elif call := step.git_call:
+        elif call := located.git_call:
             for name in call.folders:
-                step = Step(part, _moved(step.folders, name), _moved([step.likeliest], name)[-1])
-        if max(len(folders), len(step.folders)) > _MOST_FOLDERS:
+                possible = _moved(located.folders, name)
+                located = Located(part, possible, _moved([located.likeliest], name)[-1])
+        if max(len(folders), len(located.folders)) > _MOST_FOLDERS:
             return None
-        found.append(step)
+        found.append(located)
     return found
 
 

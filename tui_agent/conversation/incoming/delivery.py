@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tui_agent.base.errors import AgentError
 from tui_agent.base.text.cut import Mask
-from tui_agent.conversation.inbox import Inbox, QueuedMessage
+from tui_agent.conversation.incoming.inbox import Inbox, QueuedMessage
 from tui_agent.history.journal import Journal
 from tui_agent.loop.events import Event, MessageAdded, Notice
 from tui_agent.loop.messages import AssistantMessage, Message, ToolResult, UserMessage, news

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from tui_agent.base.text.app_tags import wrapped
 from tui_agent.base.text.visible import one_line
-from tui_agent.conversation.inbox import Inbox
+from tui_agent.conversation.incoming.inbox import Inbox
 from tui_agent.machine.machine import Machine
 from tui_agent.terminal.log_watch import MOST_BATCHES
 from tui_agent.terminal.output.lines import readable

@@ -51,6 +51,11 @@ class Said(Struct):
     updated_mcp_output: Any = None
     halt: str = ""  # why the turn must end
 
+    @property
+    def reasons(self) -> str:
+        """All the objections, as one text."""
+        return "\n".join(self.objections)
+
     def add(self, hook: Hook, finished: Finished) -> None:
         """Takes in the result of one hook."""
         text = finished.stdout.strip()
@@ -127,7 +132,7 @@ def _unknown(values: dict[str, Any], kind: type[Struct]) -> list[str]:
 
 def _last_lines(text: str) -> str:
     """A traceback gives its cause last."""
-    return "\n".join(text.split("\n")[-3:])
+    return "\n".join(text.rsplit("\n", 3)[-3:])
 
 
 def _reason(text: str | None) -> str:
