@@ -38,6 +38,7 @@ _WITH_SLOW_IMPORTS = (
     "test_mcp.py",
     "test_mcp_command.py",
     "test_providers.py",
+    "test_search.py",
     "test_strict_servers.py",
 )
 _RUST_TOOLCHAINS = os.environ.get("RUSTUP_HOME") or str(Path.home() / ".rustup")

@@ -37,6 +37,10 @@ async def gateway(protocol, server):
         yield made
 
 
+# For what the three protocols leave to the code that they share.
+one_protocol = pytest.mark.parametrize("protocol", ["chat"])
+
+
 def recording(protocol, case):
     name = "messages" if protocol == "anthropic" else protocol
     return Raw((RECORDINGS / f"{name}-{case}.sse").read_bytes())
@@ -175,6 +179,7 @@ async def test_a_prompt_that_is_not_utf8_is_sent(gateway, server):
     assert "at caf\ufffd" in server.requests[0].text
 
 
+@one_protocol
 async def test_a_refused_connection_names_the_server(protocol):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -184,6 +189,7 @@ async def test_a_refused_connection_names_the_server(protocol):
 
 
 @pytest.mark.slow
+@one_protocol
 async def test_silence_times_out_and_can_be_retried(protocol, server):
     server.replies = [Raw(hang=True)]
     async with connect(server, protocol, idle_seconds=0.5) as gateway:
@@ -191,6 +197,7 @@ async def test_silence_times_out_and_can_be_retried(protocol, server):
     assert error.retryable and "sent nothing for 0.5 seconds" in str(error)
 
 
+@one_protocol
 async def test_an_endless_line_fails_at_a_limit(gateway, server):
     server.replies = [Raw(itertools.chain([b"data: "], itertools.repeat(b"x" * 500_000)))]
     error = await failure(gateway)
@@ -198,12 +205,16 @@ async def test_an_endless_line_fails_at_a_limit(gateway, server):
     assert not error.retryable
 
 
+@one_protocol
 async def test_an_endless_error_is_cut_short(gateway, server):
     server.replies = [Raw(itertools.repeat(b"busy " * 10_000), 503)]
     assert "503: busy busy" in str(await failure(gateway))
 
 
-@pytest.mark.parametrize("keep_alive", [b": waiting\n\n", b'data: {"type": "ping"}\n\n'])
+@pytest.mark.parametrize(
+    ("protocol", "keep_alive"),
+    [("chat", b": waiting\n\n"), *((name, b'data: {"type": "ping"}\n\n') for name in GATEWAYS)],
+)
 async def test_keep_alives_for_ever_fail_at_a_limit(protocol, server, keep_alive, monkeypatch):
     def trickle():
         while not server.closing.wait(0.01):

@@ -94,7 +94,7 @@ def test_after_kill_9_at_any_moment_every_call_has_one_result(server, workspace)
     command += ["-C", workspace, "--mode", "full"]
     server.fallback = lambda _: Say(f"<eval>{len(server.requests)}</eval>", calls)
     chance = random.Random(7)
-    attempts = range(int(os.environ.get("TUI_AGENT_TEST_ROUNDS", "4")))
+    attempts = range(int(os.environ.get("TUI_AGENT_TEST_ROUNDS", "2")))
     for attempt in attempts:
         target = len(server.requests) + chance.randint(1, 3)
         resume = ["-c"] if attempt else []

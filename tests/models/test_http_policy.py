@@ -4,13 +4,14 @@ import os
 import shutil
 import ssl
 import subprocess
+import sys
 from urllib.parse import urlsplit
 
 import pytest
 
 from tests.models.proxies import NAME, http_connect, relay, self_signed, socks5
 from tests.models.support import ask_once, configured, connected
-from tests.support.helpers import COMMAND, need, need_sandbox
+from tests.support.helpers import need, need_sandbox
 from tests.support.server import Raw
 from tui_agent import Request, UserMessage
 from tui_agent.base.errors import GatewayError, HttpError
@@ -40,20 +41,23 @@ async def test_ssl_cert_file_is_trusted_on_loopback_too(secure, monkeypatch):
 
 
 @pytest.mark.slow
-async def test_an_authority_in_the_systems_store_is_trusted(secure, workspace):
+async def test_an_authority_in_the_systems_store_is_trusted(secure):
     """bubblewrap stands a store with the test's authority in for the system's."""
-
     need_sandbox()
     need("bwrap")
     port, file = secure
     store = ssl.get_default_verify_paths().cafile
     if store is None:
         pytest.skip("this system keeps its authorities in no single file")
-    at(f"https://127.0.0.1:{port}")
     bwrap = [shutil.which("bwrap"), "--dev-bind", "/", "/", "--ro-bind", file]
-    command = [*bwrap, os.path.realpath(store), COMMAND, "doctor", "-m", "work/m"]
-    done = await asyncio.to_thread(subprocess.run, command, cwd=workspace, capture_output=True)
-    assert "✓ server" in done.stdout.decode()
+    url = f"https://127.0.0.1:{port}/v1/models"
+    ask = (
+        "import asyncio; from tui_agent.base.http.client import request; "
+        f"print(asyncio.run(request('GET', '{url}', max_bytes=99)).status)"
+    )
+    command = [*bwrap, os.path.realpath(store), sys.executable, "-c", ask]
+    done = await asyncio.to_thread(subprocess.run, command, capture_output=True)
+    assert done.stdout == b"200\n", done.stderr
 
 
 async def test_an_untrusted_certificate_is_named_and_not_retried(secure):

@@ -80,16 +80,7 @@ async def test_login_signs_in_and_offers_the_plans_models(authority, server, wor
         await user.sees("Signed in to ChatGPT", "The model is now chatgpt/gpt-plan")
 
 
-async def test_escape_leaves_the_sign_in_and_frees_its_port(authority, workspace):
-    async with first_run(workspace) as user:
-        await user.send("/login chatgpt")
-        callback = urlsplit(next_address(await shown_page(user)))
-        await user.press("escape")
-        await until(lambda: not is_listening(callback.port))
-        assert "Finish in your browser" not in user.screen
-
-
-async def test_the_address_can_be_copied(authority, workspace):
+async def test_the_address_can_be_copied_and_a_sign_in_left_or_refused(authority, workspace):
     async with first_run(workspace) as user:
         await user.send("/login chatgpt")
         page = await shown_page(user)
@@ -97,10 +88,12 @@ async def test_the_address_can_be_copied(authority, workspace):
         await user.sees("The address is copied")
         assert user.app.clipboard == page
 
+        callback = urlsplit(next_address(page))
+        await user.press("escape")
+        await until(lambda: not is_listening(callback.port))
+        assert "Finish in your browser" not in user.screen
 
-async def test_a_refusal_is_explained(authority, workspace):
-    authority.user_agrees = False
-    async with first_run(workspace) as user:
+        authority.user_agrees = False
         await user.send("/login chatgpt")
         await agree(user)
         await user.sees("The sign-in was refused")

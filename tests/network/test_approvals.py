@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.network.rig import LONG, free_port
+from tests.network.rig import LONG
 from tests.support.agents import driving
 from tests.support.helpers import COMMAND, need, need_sandbox, runs, until, write
 from tests.support.server import Say
@@ -35,13 +35,15 @@ def agent(workspace, *steps, **options):
     return driving(workspace, *steps, "done", **{"mode": "auto", **options})
 
 
-async def test_the_question_names_the_host_and_the_command(workspace):
-    async with agent(workspace, curl("a.test:8080"), answers=["once"]) as driver:
+async def test_the_question_names_the_host_and_any_host_lists_the_others(workspace):
+    steps = (curl("a.test:8080"), curl("a.test", "b.test"))
+    async with agent(workspace, *steps, answers=["once", "any host"]) as driver:
         await driver.say()
-    (approval,) = driver.asked
+    approval, _ = driver.asked
     assert str(approval.question) == "Connect to a.test:8080: curl -s a.test:8080"
     assert approval.asker == "session 1" and approval.offers_any_host
     assert driver.results[0].endswith("hello")
+    assert "Session 2 also reached b.test." in driver.notices
 
 
 async def test_always_lasts_in_the_workspace_until_it_is_taken_back(workspace):
@@ -66,24 +68,14 @@ list(ThreadPoolExecutor().map(run, range(2)))
     assert "['hello', 'hello']" in driver.results[0]
 
 
-async def test_the_hosts_that_any_host_let_through_are_listed(workspace):
-    async with agent(workspace, curl("a.test", "b.test"), answers=["any host"]) as driver:
-        await driver.say()
-    assert len(driver.asked) == 1 and "Session 1 also reached b.test." in driver.notices
-
-
-async def test_the_model_hears_the_users_reason(workspace):
-    answers = [Answer("no", "use the mirror")]
-    async with agent(workspace, curl("-f", "a.test"), answers=answers) as driver:
+async def test_the_model_hears_the_users_reason_and_nothing_of_a_missing_network(workspace):
+    command = "curl -sf a.test; echo failed to connect; false"
+    step = runs(command, yield_time_ms=LONG)
+    async with agent(workspace, step, answers=[Answer("no", "use the mirror")]) as driver:
         end = await driver.say()
     assert "a.test was refused. The user denied this. They say: use the mirror" in driver.results[0]
-    assert end.denied == ("Connect to a.test: curl -s -f a.test",)
-
-
-async def test_a_refusal_is_not_blamed_on_a_missing_network(workspace):
-    async with agent(workspace, runs("curl a.test; echo failed to connect; false")) as driver:
-        await driver.say()
-    assert "was refused" in driver.results[0] and "escalate" not in driver.results[0]
+    assert "escalate" not in driver.results[0]
+    assert end.denied == (f"Connect to a.test: {command}",)
 
 
 @pytest.mark.parametrize("kind", ["bubblewrap", "landlock"])
@@ -127,16 +119,6 @@ async def test_a_scripts_time_limit_stands_still_while_the_user_is_asked(workspa
         driver.engine.answer(approval, Answer("once"))
         await driver.end()
     assert "b'hello'" in driver.results[1]
-
-
-async def test_the_model_hears_of_a_forward_in_its_next_request(workspace):
-    port = free_port()
-    serve = runs(f"python -m http.server {port} -b 127.0.0.1", wait_for="Serving", yield_time_ms=0)
-    async with agent(workspace, serve, "started") as driver:
-        await driver.say()
-        await until(lambda: driver.engine.sessions.find(1).traffic.urls)
-        await driver.say()
-    assert driver.sent().count(f"the user can open port {port} at http://localhost:{port}") == 1
 
 
 def test_no_port_where_the_app_looks_for_a_server_is_forwarded_to(monkeypatch):

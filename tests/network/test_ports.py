@@ -75,45 +75,40 @@ async def test_a_server_is_forwarded_to_the_same_port_until_its_session_ends(box
         assert session.traffic.urls == {port: f"http://localhost:{port}"}
         assert await converse(port) == b"hi\nping\nbye\n"
         assert is_free("127.0.0.2", port)  # it listens on 127.0.0.1 alone
+        told = [(await sandbox.sessions.write_stdin(1, yield_time_ms=0)).notes for _ in range(2)]
+        assert told == [(f"the user can open port {port} at http://localhost:{port}",), ()]
         await sandbox.sessions.kill_session(session.id)
         assert session.traffic.urls == {} and is_free("127.0.0.1", port)
 
 
-async def test_the_model_is_told_the_address_once(box):
-    port = free_port()
-    async with box() as sandbox:
-        await start(sandbox, f"127.0.0.1:{port}")
-        first = await sandbox.sessions.write_stdin(1, yield_time_ms=0)
-        second = await sandbox.sessions.write_stdin(1, yield_time_ms=0)
-    assert first.notes == (f"the user can open port {port} at http://localhost:{port}",)
-    assert second.notes == ()
-
-
-async def test_a_port_that_is_taken_or_reserved_is_forwarded_to_another(box, site):
-    reserved = free_port()
-    async with box(reserved_ports=lambda: [reserved]) as sandbox:
-        session = await start(sandbox, f"127.0.0.1:{site.port}", f"127.0.0.2:{reserved}")
-        for port in (site.port, reserved):
-            assert outside_port(session, port) != port
-            assert await converse(outside_port(session, port)) == b"hi\nping\nbye\n"
-        assert is_free("127.0.0.1", reserved)
-
-
-async def test_a_server_on_ipv6_loopback_is_forwarded(box):
+def has_ipv6():
     try:
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
     except OSError:
-        pytest.skip("this machine has no IPv6")
-    port = free_port()
-    async with box() as sandbox:
-        session = await start(sandbox, f"::1:{port}")
-        assert await converse(outside_port(session, port)) == b"hi\nping\nbye\n"
+        return False
+    return True
 
 
-async def test_a_background_server_is_forwarded_until_its_session_is_killed(box):
-    port = free_port()
-    async with box() as sandbox:
+async def test_any_loopback_address_is_forwarded_but_to_no_taken_or_reserved_port(box, site):
+    reserved = free_port()
+    addresses = [f"127.0.0.1:{site.port}", f"127.0.0.2:{reserved}"]
+    if has_ipv6():
+        addresses.append("::1:0")
+    async with box(reserved_ports=lambda: [reserved]) as sandbox:
+        session = await start(sandbox, *addresses)
+        for port in session.traffic.urls:
+            assert await converse(outside_port(session, port)) == b"hi\nping\nbye\n"
+        assert all(outside_port(session, port) != port for port in (site.port, reserved))
+        assert is_free("127.0.0.1", reserved)
+
+
+async def test_a_background_server_is_forwarded_until_it_is_killed_unless_that_is_off(box):
+    unseen, port = free_port(), free_port()
+    async with box(forward_ports=False) as off, box() as sandbox:
+        await off.run(f"python -S server.py 127.0.0.1:{unseen}", wait_for="up")
         session = await start(sandbox, f"127.0.0.1:{port}", suffix="&")
+        # By now the first would have been forwarded too.
+        assert off.sessions.find(1).traffic.urls == {} and is_free("127.0.0.1", unseen)
         assert not session.live and await converse(port) == b"hi\nping\nbye\n"
         await sandbox.sessions.kill_session(session.id)
         await until(lambda: not session.traffic.urls)
@@ -130,14 +125,6 @@ async def test_a_server_that_reloads_keeps_its_address(box, site):
         before = outside_port(session, site.port)
         await sandbox.sessions.write_stdin(1, "\x03", wait_for="^up", yield_time_ms=60_000)
         assert await converse(before) == b"hi\nping\nbye\n"
-
-
-async def test_nothing_is_forwarded_when_that_is_turned_off(box):
-    ports = [free_port(), free_port()]
-    async with box(forward_ports=False) as off, box() as on:
-        await off.run(f"python -S server.py 127.0.0.1:{ports[0]}", wait_for="up")
-        await start(on, f"127.0.0.1:{ports[1]}")  # by now the first would have been too
-        assert off.sessions.find(1).traffic.urls == {} and is_free("127.0.0.1", ports[0])
 
 
 async def test_only_the_listed_ports_of_the_user_are_reached(box, site):

@@ -97,32 +97,21 @@ def uv(site, monkeypatch):
     monkeypatch.setenv("UV_PYTHON", sys.executable)
 
 
-async def test_uv_add_then_run(workspace, uv, kind):
+async def test_uv_add_then_run_and_a_tool_of_its_own(workspace, home, uv, kind):
     project = '[project]\nname = "app"\nversion = "1"\nrequires-python = ">=3.11"\n'
     write(workspace, {"pyproject.toml": project})
-    asked, results = await work(workspace, "uv add greet", "uv run greet", kind=kind)
-    assert asked == ["Connect to index.test"] and "hello from the tool" in results[1]
-
-
-async def test_uv_tool_run(workspace, home, uv, kind):
-    asked, results = await work(workspace, "uv tool run greet", kind=kind)
-    assert asked == ["Connect to index.test"] and "hello from the tool" in results[0]
+    commands = ("uv add greet", "uv run greet", "uv tool run --refresh greet")
+    asked, results = await work(workspace, *commands, kind=kind, answers=["any host"] * 2)
+    assert asked == ["Connect to index.test"] * 2
+    assert all("hello from the tool" in text for text in results[1:])
     assert not (home / ".local/share/uv").exists()
-
-
-async def test_npm_asks_nothing_just_to_run_a_script(workspace):
-    need("npm")
-    files = {".npmrc": "registry=http://index.test/", "package.json": '{"scripts": {"test": ":"}}'}
-    write(workspace, files)
-    asked, results = await work(workspace, "npm test; npm config get update-notifier")
-    assert asked == [] and results[0].rstrip().endswith("false")
 
 
 @pytest.fixture
 def node_project(workspace, home, site):
     site.pages = indexes.npm_index() | indexes.npm_index("other")
     settings = "registry=http://index.test/\n//index.test/:_authToken=made-up\naudit=false\n"
-    write(home, {".npmrc": f"{settings}update-notifier=false\n"})
+    write(home, {".npmrc": settings})
     files = {
         "package.json": '{"scripts": {"test": "node test.js"}}',
         "test.js": "require('assert').equal(require('greet'), 'hello'); console.log('passed')",
@@ -132,14 +121,17 @@ def node_project(workspace, home, site):
 
 async def test_npm_install_from_the_users_private_registry(workspace, site, node_project):
     need("npm")
-    asked, results = await work(workspace, "npm install greet", "npm test")
+    asked, results = await work(
+        workspace, "npm install greet", "npm test; npm config get update-notifier"
+    )
     assert asked == ["Connect to index.test"] and "passed" in results[1]
+    assert results[1].rstrip().endswith("false")  # or it would ask about a host of its own accord
     assert "Bearer made-up" in credentials_sent(site)
 
 
 async def test_pnpm_add_after_the_users_own_install(workspace, home, site, node_project):
     need("pnpm")
-    as_the_user(workspace, site, "pnpm add other")
+    as_the_user(workspace, site, "npm_config_update_notifier=false pnpm add other")
     before = files_under(home / ".local/share")
     asked, results = await work(workspace, "pnpm add greet && node test.js")
     assert asked == ["Connect to index.test"] and "passed" in results[0]

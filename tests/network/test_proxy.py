@@ -158,14 +158,18 @@ async def test_a_host_that_is_down_or_unknown_is_named(box, internet):
     )
 
 
-@pytest.mark.parametrize(
-    "head",
-    ["GET / HTTP/1.1", "nonsense", "CONNECT a.test:0 HTTP/1.1", r"CONNECT \033[m:1 HTTP/1.1"],
-)
-async def test_what_is_no_proxy_request_gets_an_explanation(box, head):
-    cmd = rf"exec 3<>/dev/tcp/127.0.0.1/${{http_proxy##*:}}; printf '{head}\r\n\r\n' >&3; cat <&3"
+async def test_what_is_no_proxy_request_gets_an_explanation(box):
+    heads = (
+        "GET / HTTP/1.1",
+        "nonsense",
+        "CONNECT a.test:0 HTTP/1.1",
+        r"CONNECT \033[m:1 HTTP/1.1",
+    )
     async with box() as sandbox:
-        assert "400 Bad Request" in (await sandbox.run(cmd)).output
+        for head in heads:
+            send = rf"printf '{head}\r\n\r\n' >&3"
+            cmd = f"exec 3<>/dev/tcp/127.0.0.1/${{http_proxy##*:}}; {send}; cat <&3"
+            assert "400 Bad Request" in (await sandbox.run(cmd)).output
     assert sandbox.user.asked == []
 
 

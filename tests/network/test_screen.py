@@ -16,19 +16,20 @@ def _names(internet, site):
     internet.add(site.port, "a.test", "b.test")
 
 
-async def test_one_key_allows_an_installs_hosts_which_are_then_listed(workspace):
-    step = runs("curl -s a.test b.test", yield_time_ms=LONG)
-    async with using(workspace, step, "Installed.", mode="auto", size=(160, 32)) as user:
+async def test_one_key_allows_an_installs_hosts_and_a_servers_address_is_shown(workspace):
+    port = free_port()
+    serve = runs(
+        f"python -m http.server {port} -b 127.0.0.1", wait_for="Serving", yield_time_ms=LONG
+    )
+    install = runs("curl -s a.test b.test", yield_time_ms=LONG)
+    replies = (serve, install, "Installed.", "Again.")
+    async with using(workspace, *replies, mode="auto", size=(160, 40)) as user:
         await user.send("go")
         await user.sees("to connect to a.test?", "any host for this command", "wants a.test")
         await until(lambda: user.main_view.approvals.view.has_focus)
         await user.press("c")
-        await user.sees("Installed.", "Session 1 also reached b.test.", "a.test, b.test · exit 0")
-
-
-async def test_the_row_shows_where_a_server_can_be_opened(workspace):
-    port = free_port()
-    step = runs(f"python -m http.server {port} -b 127.0.0.1", yield_time_ms=0)
-    async with using(workspace, step, "Started.", mode="auto") as user:
-        await user.ask()
+        await user.sees("Installed.", "Session 2 also reached b.test.", "a.test, b.test · exit 0")
         await user.sees(f"http://localhost:{port}")
+        await user.ask()
+    sent = "\n".join(message.text for message in user.gateway.requests[-1].messages)
+    assert sent.count(f"the user can open port {port} at http://localhost:{port}") == 1

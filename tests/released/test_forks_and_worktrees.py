@@ -12,6 +12,7 @@ import pytest
 from tests.support.agents import driving
 from tests.support.background import cli, flags
 from tests.support.helpers import git
+from tui_agent.cli.history import print_export
 
 ORIGINAL = "74035de4"
 FORK = "c2f66427"
@@ -59,7 +60,7 @@ async def undo(workspace, conversation, turns=1):
 
 
 @pytest.mark.slow
-def test_each_is_listed_and_exported_as_it_was(workspace, home):
+def test_each_is_listed_and_exported_as_it_was(workspace, home, capsys):
     rows = map(json.loads, cli(workspace, "list", "--json").stdout.splitlines())
     assert [(row["id"], row["title"], row["worktree"]) for row in rows] == [
         (IN_WORKTREE, "Write the feature", "feature"),
@@ -68,7 +69,8 @@ def test_each_is_listed_and_exported_as_it_was(workspace, home):
     ]
     for conversation in (ORIGINAL, FORK, IN_WORKTREE):
         exported = (home.parent / f"{conversation}.md").read_text()
-        assert cli(workspace, "export", conversation).stdout == exported
+        print_export(conversation)
+        assert capsys.readouterr().out == exported
 
 
 async def test_a_commands_changes_are_undone_and_the_forks_later_file_stays(workspace):

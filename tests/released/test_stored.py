@@ -12,8 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.helpers import COMMAND, wait_until
+from tests.support.agents import driving, redo
+from tests.support.helpers import COMMAND
 from tests.support.server import Say
+from tui_agent.cli.history import print_list
 
 pytestmark = pytest.mark.slow
 
@@ -49,13 +51,11 @@ def output_of(workspace, *arguments):
     return done.stdout
 
 
-def test_the_conversation_is_listed(workspace):
-    [line] = output_of(workspace, "list").splitlines()
+def test_the_conversation_is_listed_and_exported_as_it_was(workspace, capsys):
+    print_list(workspace, everywhere=False, as_json=False)
+    [line] = capsys.readouterr().out.splitlines()
     assert line.startswith(CONVERSATION)
     assert line.endswith("Make the build folder")
-
-
-def test_the_export_is_the_released_one(workspace):
     assert output_of(workspace, "export", CONVERSATION) == (HERE / "format-1-export.md").read_text()
 
 
@@ -69,46 +69,33 @@ def test_resuming_sends_the_summary_but_not_the_undone_turn(workspace, server):
     assert "once more" not in sent
 
 
-def test_the_config_and_the_key_choose_the_model(workspace, server):
-    server.replies = ["Hello."]
-    output_of(workspace, "run", "hello")
-    [request] = server.requests
-    assert request.headers["api-key"] == "not-a-real-key"
-    assert request.body["model"] == "coder"
-    assert request.body["reasoning_effort"] == "high"
-
-
-def test_a_stored_rule_still_allows_its_command(workspace, server):
+def test_the_config_the_key_and_a_stored_rule_still_hold(workspace, server):
     calls = [("exec_command", {"cmd": "mkdir allowed"}), ("exec_command", {"cmd": "touch denied"})]
     server.replies = [Say(calls=calls), "Done."]
     printed = output_of(workspace, "run", "--json", "--mode", "ask", "go")
+    request = server.requests[0]
+    assert request.headers["api-key"] == "not-a-real-key"
+    assert request.body["model"] == "coder"
+    assert request.body["reasoning_effort"] == "high"
     assert len(json.loads(printed.splitlines()[-1])["denied"]) == 1
     assert (workspace / "allowed").exists()
     assert not (workspace / "denied").exists()
 
 
-@pytest.fixture
-def resumed(tmux):
+def test_a_stored_turn_is_shown_and_can_be_undone(tmux, workspace):
     tmux.say(shlex.join([COMMAND, "--resume", CONVERSATION]))
-    tmux.sees("The notes say second.")
-    return tmux
-
-
-def test_the_screen_shows_the_stored_script(resumed):
-    resumed.sees("Script 1", "counted 3")
-
-
-def test_a_stored_turn_can_be_undone(resumed, workspace):
-    resumed.say("/undo")
-    resumed.sees("Undo these changes?")
-    resumed.press("Enter")
-    resumed.sees("Undid")
+    tmux.sees("The notes say second.", "Script 1", "counted 3")
+    tmux.say("/undo")
+    tmux.sees("Undo these changes?")
+    tmux.press("Enter")
+    tmux.sees("Undid")
     assert (workspace / "notes.txt").read_text() == "first\n"
     assert not (workspace / "added.txt").exists()
     assert (workspace / "count.txt").read_text() == "3\n"
 
 
-def test_a_stored_undo_can_be_redone(resumed, workspace):
-    resumed.say("/redo")
-    resumed.sees("The notes say third.")
-    assert wait_until(lambda: (workspace / "notes.txt").read_text() == "third\n")
+async def test_a_stored_undo_can_be_redone(workspace):
+    async with driving(workspace, resume=CONVERSATION) as driver:
+        await redo(driver)
+        assert "The notes say third." in [message.text for message in driver.journal.context]
+    assert (workspace / "notes.txt").read_text() == "third\n"

@@ -29,21 +29,18 @@ async def test_file_tools_and_commands_see_the_same_private_tmp(workspace):
     assert not os.path.exists("/tmp/sandbox-reply")
 
 
-async def test_the_names_in_covered_folders_are_hidden_too(workspace, home):
+async def test_hidden_names_other_processes_and_file_modes_are_guarded(workspace, home):
     write(home, {".ssh/id_work": SECRET})
-    (listed,) = await results(workspace, "ls -A ~/.ssh ~/.local/state/tui-agent")
+    mode = (home / ".gitconfig").stat().st_mode
+    listed, found, _ = await results(
+        workspace,
+        "ls -A ~/.ssh ~/.local/state/tui-agent",
+        f"test -e /proc/{os.getpid()}",
+        "chmod 777 ~/.gitconfig",
+    )
     assert OK in listed and "id_work" not in listed and "conversations.db" not in listed
-
-
-async def test_other_processes_cannot_be_seen(workspace):
-    (found,) = await results(workspace, f"test -e /proc/{os.getpid()}")
     assert OK not in found
-
-
-async def test_file_modes_outside_the_workspace_cannot_be_changed(workspace, home):
-    before = (home / ".gitconfig").stat().st_mode
-    await results(workspace, "chmod 777 ~/.gitconfig")
-    assert (home / ".gitconfig").stat().st_mode == before
+    assert (home / ".gitconfig").stat().st_mode == mode
 
 
 async def test_sessions_share_a_private_loopback_when_a_secret_appears_too(workspace, home):

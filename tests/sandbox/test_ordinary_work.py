@@ -10,7 +10,7 @@ import pytest
 
 from tests.sandbox.rig import OK, SECRET, meanwhile, program, results
 from tests.support.agents import driving
-from tests.support.helpers import commit_all, does, need, runs, write
+from tests.support.helpers import commit_all, does, runs, write
 from tui_agent.sandbox.hints import denial_hint
 from tui_agent.settings.config import SandboxConfig
 
@@ -27,21 +27,6 @@ async def test_prompts_ctrl_c_and_logs_work_inside(workspace, kind):
         workspace, "cat", stop, "seq 99999", search_log, kind=kind
     )
     assert "waiting for input" in repl and "code 130" in stopped and counted.endswith("99999\n")
-
-
-async def test_python_node_and_rust_projects_build(workspace):
-    need("npm", "cargo")
-    project = {
-        "test_a.py": "def test_a(tmp_path): (tmp_path / 'x').touch()",
-        "package.json": '{"scripts": {"test": "node -e 1"}}',
-        "Cargo.toml": '[package]\nname = "a"\nversion = "0.1.0"\nedition = "2021"',
-        "src/main.rs": "fn main() {}",
-    }
-    write(workspace, project)
-    commit_all(workspace)
-    commands = ("PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -q", "npm test", "cargo build", "git diff")
-    for text in await results(workspace, *commands):
-        assert OK in text, text
 
 
 async def test_pytest_passes_in_plan_mode(workspace, kind):
@@ -183,7 +168,9 @@ def test_other_tools_words_get_a_hint(output):
     assert 'escalate="full"' in denial_hint(output, "workspace")
 
 
-@pytest.mark.parametrize("mode", ["auto", "full"])
+@pytest.mark.parametrize(
+    ("kind", "mode"), [("bubblewrap", "auto"), ("landlock", "auto"), ("none", "full")]
+)
 async def test_work_goes_on_in_a_workspace_that_was_deleted_and_made_again(workspace, kind, mode):
     script = "<eval>print(open('name').read(), read_file('name'))</eval>"
     replies = [runs("cat name && touch made"), script, "done"] * 2

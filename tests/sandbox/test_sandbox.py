@@ -47,29 +47,33 @@ async def test_only_the_workspace_and_a_few_named_folders_are_writable(workspace
         assert REFUSAL[kind] in text and 'escalate="full"' in text
 
 
-async def test_secrets_and_the_apps_own_files_are_hidden(workspace, home, monkeypatch, kind):
+async def test_secrets_and_the_apps_own_files_can_be_neither_read_nor_written(
+    workspace, home, monkeypatch, kind
+):
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / "work"))
-    names = (".ssh/id", ".netrc", ".local/state/tui-agent/hosts/note", "private/note")
-    names += ("work/.credentials.json", "work/projects/a.jsonl", ".claude/backups/a")
+    names = """
+        .ssh/id .netrc .bash_history .claude/projects/a/b.jsonl .claude/backups/a
+        .config/BraveSoftware/Cookies work/.credentials.json work/projects/a.jsonl
+        .local/state/tui-agent/hosts/note private/note
+    """.split()
     write(home, dict.fromkeys(names, SECRET))
-    write(home, {".config/tui-agent/keys.toml": f"a = '{SECRET}'", "plain": "seen"})
-    shown, linked, read, searched = await results(
+    write(home, {".config/tui-agent/keys.toml": f"# {SECRET}", "plain": "seen"})
+    write(home, {".npmrc": "registry=http://a.test"})
+    shown, linked, read, searched, *written = await results(
         workspace,
-        f"cd; cat plain .config/tui-agent/keys.toml {' '.join(names)}",
+        f"cd; cat plain .npmrc .config/tui-agent/keys.toml {' '.join(names)}",
         "ln ~/.ssh/id hard; ln -s ~/.ssh/id soft; cat hard soft",
         does("read_file", path="soft"),
         "<eval>search('SECRE.|see.', '~')</eval>",
+        "echo x > ~/.ssh/config",
+        "echo x > ~/.netrc",
         kind=kind,
         hidden=("~/private",),
     )
-    assert "seen" in shown and "seen" in searched and "denied" in read
+    assert "seenregistry=http://a.test" in shown and "[secret:" not in shown
+    assert "seen" in searched and "denied" in read
     assert SECRET not in shown + linked + read + searched
-
-
-async def test_a_write_to_a_secret_fails(workspace, home, kind):
-    write(home, {".ssh/id": SECRET, ".netrc": SECRET})
-    for text in await results(workspace, "echo x > ~/.ssh/config", "echo x > ~/.netrc", kind=kind):
-        assert REFUSAL[kind] in text
+    assert all(REFUSAL[kind] in text for text in written)
     assert os.listdir(home / ".ssh") == ["id"] and (home / ".netrc").read_text() == SECRET
 
 
@@ -178,9 +182,13 @@ async def test_home_as_the_workspace_gets_a_warning(home):
     assert any("holds your home folder" in notice for notice in notices)
 
 
-async def test_an_agents_socket_cannot_be_reached(workspace, home, monkeypatch, kind):
+async def test_sockets_of_agents_and_the_runtime_folder_are_out_of_reach(
+    workspace, home, monkeypatch, kind
+):
     monkeypatch.chdir(home)  # a socket's path must be short
     monkeypatch.setenv("SSH_AUTH_SOCK", str(home / "agent"))
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(home / "runtime"))
+    write(home, {"runtime/token": SECRET})
     (home / ".local/state/tui-agent").mkdir(parents=True)
     connect = "import socket; socket.socket(socket.AF_UNIX).connect('../{}')"
     names = ("agent", ".local/state/tui-agent/socket")
@@ -189,16 +197,12 @@ async def test_an_agents_socket_cannot_be_reached(workspace, home, monkeypatch, 
             server.bind(name)
             server.listen()
         commands = [python(connect.format(name)) for name in names]
-        variables, *connections = await results(workspace, "env", *commands, kind=kind)
+        variables, token, *connections = await results(
+            workspace, "env", "cat ~/runtime/token", *commands, kind=kind
+        )
     assert "SSH_AUTH_SOCK" not in variables
+    assert OK not in token and SECRET not in token
     assert all("Traceback" in text for text in connections)
-
-
-async def test_the_runtime_folder_is_hidden(workspace, home, monkeypatch, kind):
-    write(home, {"runtime/token": SECRET})
-    monkeypatch.setenv("XDG_RUNTIME_DIR", str(home / "runtime"))
-    (read,) = await results(workspace, "cat ~/runtime/token", kind=kind)
-    assert OK not in read and SECRET not in read
 
 
 @pytest.mark.parametrize(
@@ -213,24 +217,22 @@ async def test_keys_are_withheld_unless_passed_on(workspace, monkeypatch, kind, 
         assert "[secret:GEMINI_API_KEY]" in text and "OPENAI_API_KEY" not in text
 
 
-async def test_another_processs_environment_cannot_be_read(workspace, kind):
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env={"KEY": SECRET}) as other:
-        path = f"/proc/{other.pid}/environ"
-        found = await results(workspace, f"cat {path}", does("read_file", path=path), kind=kind)
-    assert OK not in found[0] and "denied" in found[1] and SECRET not in "".join(found)
-
-
-async def test_the_users_other_terminals_cannot_be_opened(workspace, kind):
+async def test_the_users_other_processes_and_terminals_are_out_of_reach(workspace, kind):
     master, slave = pty.openpty()
     os.set_blocking(master, False)
     name = os.ttyname(slave)
-    own, _, _ = await results(
-        workspace,
-        "echo mine > /dev/stdout && echo too > /dev/tty",
-        f"echo x > {name}",
-        f"<eval>open('{name}', 'w').write('x\\n')</eval>",
-        kind=kind,
-    )
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env={"KEY": SECRET}) as other:
+        path = f"/proc/{other.pid}/environ"
+        shown, read, own, _, _ = await results(
+            workspace,
+            f"cat {path}",
+            does("read_file", path=path),
+            "echo mine > /dev/stdout && echo too > /dev/tty",
+            f"echo x > {name}",
+            f"<eval>open('{name}', 'w').write('x\\n')</eval>",
+            kind=kind,
+        )
+    assert OK not in shown and "denied" in read and SECRET not in shown + read
     assert own.endswith("mine\ntoo\n")
     with pytest.raises(BlockingIOError):
         os.read(master, 1)

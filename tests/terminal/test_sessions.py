@@ -77,10 +77,19 @@ async def test_a_wait_for_that_backtracks_for_ever_is_given_up(manager):
 
 @pytest.mark.slow
 async def test_a_slow_program_is_not_taken_for_one_that_waits(manager):
-    result = await manager.exec_command(
-        "printf 'working: '; sleep 0.6; sleep 0.2 | cat; echo ok", yield_time_ms=LONG
+    with_a_thread_on_stdin = (
+        "import os, threading, time\n"
+        "threading.Thread(target=os.read, args=(0, 1), daemon=True).start()\n"
+        "time.sleep(1)"
     )
-    assert (result.output, result.exit_code) == ("working: ok\n", 0)
+    commands = (
+        "printf 'working: '; sleep 0.6; sleep 0.2 | cat; echo ok",
+        f"python -c '{with_a_thread_on_stdin}'",
+    )
+    ended = await asyncio.gather(
+        *(manager.exec_command(cmd, yield_time_ms=LONG) for cmd in commands)
+    )
+    assert [(each.output, each.exit_code) for each in ended] == [("working: ok\n", 0), ("", 0)]
 
 
 async def test_what_is_printed_just_before_a_wait_is_in_the_result(manager, workspace, monkeypatch):
@@ -178,16 +187,6 @@ async def test_wait_for_does_not_match_the_echo_of_the_input(manager):
 )
 async def test_a_cursor_move_loses_no_line(manager, cmd):
     assert "\n2\n3\n4\n" in (await manager.exec_command(cmd, max_output_tokens=20_000)).output
-
-
-@pytest.mark.slow
-async def test_a_busy_program_with_a_thread_on_stdin_is_not_waiting(manager):
-    source = (
-        "import os, threading, time\n"
-        "threading.Thread(target=os.read, args=(0, 1), daemon=True).start()\n"
-        "time.sleep(1)"
-    )
-    assert (await manager.exec_command(f"python -c '{source}'", yield_time_ms=LONG)).exit_code == 0
 
 
 @pytest.mark.slow

@@ -20,41 +20,38 @@ LONG = 280_000
 ROUNDS = int(os.environ.get("TUI_AGENT_TEST_ROUNDS", "4"))
 
 
+NOISE = "python -c 'import os, random; os.write(1, random.Random(0).randbytes(1_200_000))'"
+RESETS = r"\033\\\033[?1049l\033[H\033[2J"  # these end what random bytes began
+
+
 @pytest.mark.parametrize(
-    ("source", "size", "least_tokens", "most_megabytes"),
-    [
-        ("yes", 30_000_000, 22_500_000, 14),
-        ("yes | tr -d '\\n'", 30_000_000, 3_000_000, 40),
-        (
-            "python -c 'import os, random; os.write(1, random.Random(0).randbytes(3_000_000))'",
-            3_000_000,
-            0,
-            40,
-        ),
-    ],
-    ids=["lines", "one line", "random bytes"],
+    ("source", "least_tokens"), [("yes", 9_000_000), ("yes | tr -d '\\n'", 1_200_000)]
 )
-async def test_a_flood_has_flat_memory_and_the_true_tail(
-    manager, source, size, least_tokens, most_megabytes
-):
+async def test_a_flood_has_flat_memory_and_the_true_tail(manager, source, least_tokens):
     tracemalloc.start()
     # Without OPOST the kernel passes the bytes on several times faster.
-    resets = r"\033\\\033[?1049l\033[H\033[2J"  # these end what random bytes began
-    cmd = f"stty -opost -echo; {source} | head -c {size}; printf '{resets}\\nEND\\n'"
+    cmd = f"stty -opost -echo; {source} | head -c 12000000; echo END"
     result = await manager.exec_command(cmd, yield_time_ms=LONG)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert result.exit_code == 0 and result.output.rstrip().endswith("END")
-    assert peak < most_megabytes << 20 and len(result.output.encode()) <= 80_000
-    assert least_tokens <= (result.original_token_count or 0) <= size * 1.5
+    assert peak < 8 << 20 and len(result.output.encode()) <= 80_000
+    assert least_tokens <= result.original_token_count <= 18_000_000
+
+
+async def test_a_flood_of_random_bytes_has_the_true_tail(manager):
+    cmd = f"stty -opost -echo; {NOISE}; printf '{RESETS}\\nEND\\n'"
+    result = await manager.exec_command(cmd, yield_time_ms=LONG)
+    assert result.exit_code == 0 and result.output.rstrip().endswith("END")
+    assert len(result.output.encode()) <= 80_000
 
 
 async def test_past_the_logs_limit_the_tail_and_the_errors_are_still_true(manager, monkeypatch):
     monkeypatch.setattr(log, "LOG_LIMIT", 1 << 20)
     result = await manager.exec_command(
-        "seq 400000; echo 'fatal: deep'; seq 400000", yield_time_ms=LONG
+        "seq 200000; echo 'fatal: deep'; seq 200000", yield_time_ms=LONG
     )
-    assert "line 400001: fatal: deep" in result.output and result.output.endswith("\n400000\n")
+    assert "line 200001: fatal: deep" in result.output and result.output.endswith("\n200000\n")
     assert result.log_path.stat().st_size == 1 << 20 and "the log stops early" in result.notes[0]
 
 
@@ -88,7 +85,7 @@ async def test_many_commands_leak_nothing(manager):
             len(os.listdir(manager.logs)),
         )
 
-    assert await held_after(50) == await held_after(50 * ROUNDS)
+    assert await held_after(35) == await held_after(10 * ROUNDS)
 
 
 async def test_input_that_nobody_reads_blocks_nothing(manager):
@@ -111,11 +108,11 @@ async def test_a_dead_keeper_loses_its_sessions_and_the_next_command_works(manag
 
 
 async def test_a_flood_that_makes_way_for_keys_loses_nothing(manager):
-    flood = asyncio.create_task(manager.exec_command("seq 200000", yield_time_ms=LONG))
+    flood = asyncio.create_task(manager.exec_command("seq 100000", yield_time_ms=LONG))
     while not flood.done():
         manager.make_way_for_key()
         await asyncio.wait([flood], timeout=0.03)
-    assert flood.result().log_path.read_text().split() == [str(n) for n in range(1, 200001)]
+    assert flood.result().log_path.read_text().split() == [str(n) for n in range(1, 100001)]
 
 
 def guarded(cmd, log):

@@ -52,10 +52,12 @@ async def test_a_password_prompt_is_seen(manager):
     assert result.notes == ("waiting for a password, and no user is here to type it",)
 
 
-@pytest.mark.parametrize("printed", ["building\\n", "building...", "building 40%%"])
-async def test_a_quiet_program_with_no_prompt_is_not_waiting(manager, printed):
-    result = await manager.exec_command(f"printf '{printed}'; sleep 0.5", yield_time_ms=LONG)
-    assert result.exit_code == 0
+async def test_a_quiet_program_with_no_prompt_is_not_waiting(manager):
+    commands = (f"printf 'building{end}'; sleep 0.5" for end in ("\\n", "...", " 40%%"))
+    ended = await asyncio.gather(
+        *(manager.exec_command(cmd, yield_time_ms=LONG) for cmd in commands)
+    )
+    assert [result.exit_code for result in ended] == [0, 0, 0]
 
 
 @pytest.mark.parametrize("cmd", [f"{JOB} echo up; wait", f"{JOB} echo up"])
