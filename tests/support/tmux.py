@@ -22,7 +22,7 @@ class Tmux:
         self._socket = socket
         self._name = f"terminal-{next(_numbers)}"
         size = ("-x", str(columns), "-y", str(rows))
-        shell = "HISTFILE= exec bash --norc"  # a new history file would renew a sandbox
+        shell = "HISTFILE= exec bash --norc"  # it leaves no history in the home
         self._tmux("new-session", "-d", "-s", self._name, *size, "-c", folder, shell)
 
     def __call__(self, command, *arguments):

@@ -83,12 +83,13 @@ def home_entries(paths: PathPolicy) -> dict[Path, int] | None:
     Gives None where the folder must be opened whole.
     """
     home = paths.home
+    hidden = paths.hidden
     is_shared = home in (Path(os.sep), SHARED_TEMPORARY) or within(home, runtime_folders())
     root = repository_root(paths.workspace)
     is_in_repository = root is not None and within(home, [root])  # git stops at another device
-    if is_shared or is_in_repository or paths.reading_zone(home) != "outside":
+    if is_shared or is_in_repository or within(home, (*paths.writable, *hidden)):
         return None
-    copies = tuple(f"{path.name}." for path in _secrets_in_home(paths))
+    copies = tuple(f"{path.name}." for path in hidden if path.parts[:-1] == home.parts)
     try:
         with os.scandir(home) as listing:
             # With a dot after its name, a secret counts among its own copies.
@@ -103,16 +104,13 @@ def home_entries(paths: PathPolicy) -> dict[Path, int] | None:
 def stamp_of(files: Iterable[Path], paths: PathPolicy) -> Stamp:
     """Identifies these files, and what is opened in the home folder."""
     entries = home_entries(paths)
-    out_of_sight = set() if entries is None else _secrets_in_home(paths)
-    stamp: Stamp = {
-        str(path): found for path in files if path not in out_of_sight and (found := identity(path))
-    }
+    stamp: Stamp = {}
+    for path in files:
+        if found := identity(path):
+            is_left_out = entries is not None and path.parent == paths.home and path not in entries
+            if not is_left_out:
+                stamp[str(path)] = found
     return stamp | {HOME_ENTRIES: entries}
-
-
-def _secrets_in_home(paths: PathPolicy) -> set[Path]:
-    start = os.path.join(paths.home, "")
-    return {path for path in paths.hidden if str(path) == start + path.name}
 
 
 def program_folders() -> list[Path]:
