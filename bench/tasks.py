@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from bench.rig import flags, fresh_workspace, memory_mb, now, tool
-from tests.support.background import cli
+from tests.support.background import installed
 from tests.support.helpers import commit_all, wait_until, write
 from tests.support.hosts import end_hosts
 from tests.support.server import ModelServer
@@ -46,7 +46,7 @@ def tasks():
         try:
             for number in range(3):
                 place = ["--background", "--worktree", f"host-{number}"]
-                cli(workspace, *flags(server, workspace, "auto"), *place, "serve")
+                installed(workspace, *flags(server, workspace, "auto"), *place, "serve")
             wait_until(
                 lambda: [each.summary for each in registry.running()] == 3 * ["idle, 1 session"]
             )
@@ -57,7 +57,7 @@ def tasks():
         os.close(worktree.make())
         write(worktree.folder, {"a.txt": "better\n"})
         began = now()
-        assert cli(workspace, "merge", "ready", "--until", "true").returncode == 0
+        assert installed(workspace, "merge", "ready", "--until", "true").returncode == 0
         merge_seconds = now() - began
     return {
         "ten agents in one process, MB": agents_mb,

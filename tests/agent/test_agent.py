@@ -143,7 +143,8 @@ async def test_a_merge_can_be_interrupted_and_stores_no_conversation_of_its_own(
 
 
 @pytest.mark.slow
-def test_the_example_merges_the_fixes_that_pass(server, workspace):
+def test_the_example_merges_the_fixes_that_pass(server, workspace, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # ours take a second for each run
     tests = "".join(
         f"def test_{name}():\n    assert open('{name}.txt').read() == 'right'\n" for name in "abc"
     )

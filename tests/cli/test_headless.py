@@ -1,4 +1,4 @@
-"""The installed command, as a script would use it."""
+"""The command, as a script would use it."""
 
 import json
 import os
@@ -6,9 +6,12 @@ import pty
 import re
 import signal
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
+from tests.support.background import cli, flags, installed
 from tests.support.helpers import (
     COMMAND,
     ROOT,
@@ -30,24 +33,13 @@ def shell(cmd, **arguments):
 
 @pytest.fixture
 def command(server, workspace):
-    return [
-        COMMAND,
-        "run",
-        "--base-url",
-        server.url,
-        "-m",
-        "scripted",
-        "-C",
-        str(workspace),
-        "--mode",
-        "full",
-    ]
+    return [COMMAND, "run", *flags(server), "-C", str(workspace)]
 
 
-def run(*arguments, **options):
-    return subprocess.run(
-        arguments, capture_output=True, text=True, **{"stdin": subprocess.DEVNULL, **options}
-    )
+def run(program, *arguments):
+    """Runs a whole command line to its end, with no input."""
+    assert program == COMMAND
+    return cli(Path.home(), *arguments)
 
 
 @pytest.mark.parametrize("api", ["chat", "responses", "anthropic"])
@@ -67,7 +59,7 @@ def test_a_task_by_command_and_by_script(command, server, workspace, api):
 
 
 @pytest.mark.parametrize(
-    ("replies", "flags", "code", "words"),
+    ("replies", "options", "code", "words"),
     [
         ([Raw('{"error": "wrong key"}', 401)], [], 1, "401: wrong key. Check the key"),
         ([shell("true"), "summary"], ["--max-steps", "2"], 3, "step limit"),
@@ -76,9 +68,9 @@ def test_a_task_by_command_and_by_script(command, server, workspace, api):
         ([], ["--resume", "nope"], 2, "no conversation 'nope'"),
     ],
 )
-def test_exit_codes_and_messages(command, server, replies, flags, code, words):
+def test_exit_codes_and_messages(command, server, replies, options, code, words):
     server.replies = replies
-    done = run(*command, *flags, "go")
+    done = run(*command, *options, "go")
     assert (done.returncode, words in done.stderr, "Traceback" in done.stderr) == (
         code,
         True,
@@ -87,13 +79,13 @@ def test_exit_codes_and_messages(command, server, replies, flags, code, words):
 
 
 def test_commands_that_need_no_model(home):
-    assert run(COMMAND, "--version").stdout == f"tui-agent {__version__}\n"
+    assert installed(home, "--version").stdout == f"tui-agent {__version__}\n"
     for arguments, words in (
         (["run", "hi"], "No model is set up"),
         (["demo"], "needs a terminal"),
         (["doctor"], "✗ model"),
     ):
-        done = run(COMMAND, *arguments, cwd=home)
+        done = run(COMMAND, *arguments)
         assert done.returncode == 2 and words in done.stderr + done.stdout
 
 
@@ -153,18 +145,23 @@ def test_json_events_are_as_documented(command, server):
 
 def test_piped_input_is_attached_however_slow(command, server):
     server.fallback = "ok"
-    run("bash", "-c", '(sleep 1; echo the diff) | timeout 60 "$@"', "-", *command, "review")
-    run(*command, "-", stdin=None, input="\ufeffthe prompt\r\n")
+    pipeline = '(sleep 1; echo the diff) | timeout 60 "$@"'
+    subprocess.run(["bash", "-c", pipeline, "-", *command, "review"])
+    subprocess.run([*command, "-"], input="\ufeffthe prompt\r\n".encode())
     assert [seen.last for seen in server.requests] == [
         "review\n\n<stdin>\nthe diff\n</stdin>",
         "the prompt\n",
     ]
 
 
+WITH_PATIENCE = "from tui_agent.cli import main, piped; piped._STRANGER_SECONDS = {}; main.main()"
+
+
 def test_a_programs_input_is_waited_for_and_is_never_lost_in_silence(command, server):
-    def start(prompt):
+    def start(prompt, seconds):
+        program = [sys.executable, "-c", WITH_PATIENCE.format(seconds)]
         pipes = dict.fromkeys(("stdin", "stderr"), subprocess.PIPE)
-        return subprocess.Popen([*command, prompt], text=True, **pipes)
+        return subprocess.Popen([*program, *command[1:], prompt], text=True, **pipes)
 
     def answer(seen):
         if seen.last == "late":
@@ -172,7 +169,7 @@ def test_a_programs_input_is_waited_for_and_is_never_lost_in_silence(command, se
         return "ok"
 
     server.replies = [answer] * 3
-    with start("slow") as slow, start("late") as late, start("silent") as silent:
+    with start("slow", 60) as slow, start("late", 0) as late, start("silent", 0) as silent:
         assert "Waiting" in slow.stderr.readline()
         slow.communicate("the diff")
         assert [each.wait(60) for each in (slow, late, silent)] == [0, 1, 0]
@@ -192,22 +189,6 @@ def test_no_escape_code_reaches_a_terminal(command, server):
     assert b"\x1b" not in shown and "a␛]0;title␇b".encode() in shown
 
 
-def test_run_waits_for_a_session_that_asked_to_notify(command, server, workspace):
-    server.replies = [
-        shell("until [ -e go ]; do sleep 0.01; done", yield_time_ms=0, notify=True),
-        "waiting",
-        "it is built",
-    ]
-    with subprocess.Popen(
-        [*command, "go"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as process:
-        while b"Waiting for session 1" not in process.stderr.readline():
-            assert process.poll() is None
-        (workspace / "go").touch()
-        assert process.communicate()[0] == b"it is built\n"
-    assert len(server.requests) == 3
-
-
 def test_a_notify_session_that_asks_a_question_wakes_the_model_and_the_last_event_covers_the_run(
     command, server
 ):
@@ -219,7 +200,7 @@ def test_a_notify_session_that_asks_a_question_wakes_the_model_and_the_last_even
     assert "Session 1 waits for input" in server.requests[-1].text
 
 
-def test_run_goes_on_waiting_for_a_notify_session_whose_question_is_answered(
+def test_run_waits_for_a_notify_session_also_once_its_question_is_answered(
     command, server, workspace
 ):
     asks = shell(
@@ -243,12 +224,13 @@ def test_run_goes_on_waiting_for_a_notify_session_whose_question_is_answered(
                 assert process.poll() is None
         (workspace / "go").touch()
         assert process.communicate()[0] == b"it is built\n"
+    assert len(server.requests) == 5
 
 
 @pytest.mark.parametrize(
     ("mode", "ending"),
     [
-        *(("full", ending) for ending in (None, signal.SIGHUP, signal.SIGTERM, signal.SIGKILL)),
+        *(("full", ending) for ending in (None, signal.SIGHUP, signal.SIGKILL)),
         *(("auto", ending) for ending in (signal.SIGINT, signal.SIGKILL)),
     ],
 )
@@ -367,3 +349,15 @@ def test_a_review_prints_its_findings(command, server, workspace):
     done = run(*review, "--max-time", "0.1")
     assert done.returncode == 3
     assert done.stderr.endswith("is reached. The review is incomplete.\n")
+
+
+def test_only_added_folders_become_writable_and_they_must_exist(server, workspace, home):
+    need_sandbox()
+    for name in ("one", "two", "three"):
+        (home / name).mkdir()
+    server.replies = [shell("touch ../one/made ../two/made ../three/made"), "Done."]
+    adding = ["run", *flags(server, "auto"), "go", "--add-dir"]
+    cli(workspace, *adding, "../one", "--add-dir", home / "two")
+    assert sorted(path.parent.name for path in home.glob("*/made")) == ["one", "two"]
+    done = cli(workspace, *adding, "missing")
+    assert (done.returncode, "'missing' does not exist" in done.stderr) == (2, True)

@@ -1,11 +1,11 @@
-"""The files that people write for agents, through the installed command."""
+"""The files that people write for agents, through the command."""
 
 import json
-import subprocess
 
 import pytest
 
-from tests.support.helpers import COMMAND, write
+from tests.support.background import cli
+from tests.support.helpers import write
 
 pytestmark = pytest.mark.slow
 
@@ -20,8 +20,7 @@ PROBLEMS = ("bad/SKILL.md is empty", "PreCompact hooks", "envFile")
 
 
 def run(workspace, server, *arguments):
-    command = [COMMAND, *arguments, "--base-url", server.url, "-m", "scripted"]
-    return subprocess.run(command, cwd=workspace, capture_output=True, text=True, input="")
+    return cli(workspace, *arguments, "--base-url", server.url, "-m", "scripted")
 
 
 def test_run_takes_a_command_and_first_names_what_cannot_be_used(workspace, server):

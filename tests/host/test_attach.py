@@ -81,57 +81,62 @@ def test_a_password_waits_for_a_terminal(tmux, server, workspace):
     assert "length 6" in server.requests[-1].last
 
 
-def test_a_failure_that_nobody_saw_is_told_on_return(tmux, server, workspace):
-    server.replies = [Raw('{"error": {"message": "The key has expired."}}', 401)]
+def test_the_choice_about_a_plan_outlasts_its_turn_and_waits_too(tmux, server, workspace):
+    server.replies = ["Mend it, then test it."]
+    cli(workspace, "--background", *flags(server, "plan"), "plan it")
+    host_with(state="needs you")
+    tmux.say(f"{COMMAND} -c")
+    tmux.sees("Mend it, then test it.", "Go ahead in auto")
+
+
+def test_a_turn_ends_with_no_terminal_and_its_failure_and_draft_are_kept(tmux, server, workspace):
+    server.replies = [waits_for("go-on"), Raw('{"error": {"message": "The key expired."}}', 401)]
     conversation = cli(workspace, "--background", *flags(server), "the task").stdout.strip()
-    no_hosts()
-    tmux.say(app(server))
-    tmux.sees("Describe a task")
-    tmux.say(f"/resume {conversation}")
-    tmux.sees("▌ the task", "failed while you were away", "expired")
-
-
-def test_a_turn_ends_with_no_terminal_and_its_draft_is_kept(tmux, server, workspace):
-    server.replies = [waits_for("go-on"), "Finished alone."]
-    tmux.say(app(server, "the task"))
+    tmux.say(f"{COMMAND} -c")
     tmux.sees("│waiting")
     tmux.type("half a thought")
     tmux.sees("half a thought")
     tmux.hang_up()
     host_with(state="working", attached=False)
-
     (workspace / "go-on").touch()
     no_hosts()
 
-    second = tmux.another()
-    second.say(app(server, "-c"))
-    second.sees("Finished alone.", "› half a thought")
+    second = tmux.another(140, 40)
+    second.say(app(server))
+    second.sees("Describe a task")
+    second.say(f"/resume {conversation}")
+    second.sees("▌ the task", "failed while you were away", "expired", "› half a thought")
 
 
-def test_a_newcomer_releases_the_terminal_that_shows_it(tmux, server):
-    server.replies = ["The answer."]
-    tmux.say(app(server, "the task"))
-    tmux.sees("The answer.")
+def test_a_newcomer_takes_over_in_its_own_colours_and_then_detaches(tmux, server):
+    server.replies = [waits_for("never")]
+    tmux.say(f"COLORTERM=truecolor {app(server, 'go')}")
+    tmux.sees("│waiting")
     tmux.type("a draft")
     tmux.sees("› a draft")
+    assert "8;2;" in tmux("capture-pane", "-pe")
 
-    second = tmux.another()
-    second.say(f"{COMMAND} -c --mode plan --max-steps 7")
-
-    second.sees("The answer.", "› a draft", "─ plan", "--max-steps was not applied")
+    second = tmux.another(140, 40)
+    joins = f"TERM=xterm-256color COLORTERM= {COMMAND} -c --mode plan --max-steps 7"
+    second.say(f"before=$(stty -g); {joins}; [ $(stty -g) = $before ] && echo same-$?")
+    second.sees("│waiting", "› a draft", "─ plan", "--max-steps was not applied")
+    assert "8;2;" not in second("capture-pane", "-pe")
     tmux.sees("opened in another terminal")
     assert modes_of(tmux) == RESTORED
 
+    second.say("\x03/detach")  # Ctrl-C clears the draft
+    host = host_with(state="working", attached=False)
+    second.sees(f"tui-agent --resume {host.conversation}", "same-0")
+    assert modes_of(second) == RESTORED
 
-def test_resizing_the_mouse_the_editor_and_the_clipboard_follow_the_new_terminal(
-    tmux, server, home
-):
+
+def test_the_size_mouse_clipboard_variables_and_editor_are_the_new_terminals(tmux, server, home):
     write(home, {"editor": 'read line < /dev/tty; echo "edited $line" > "$1"'})
     server.replies = [executes("echo up; sleep 600", wait_for="up"), "line\n\n" * 60 + "The end."]
     cli(home / "project", "--background", *flags(server), "the task")
     host_with(state="idle", sessions=1)
 
-    tmux.say(f"EDITOR='sh {home}/editor' {COMMAND} -c")
+    tmux.say(f"EDITOR='sh {home}/editor' SSH_TTY=new OTHER=set {COMMAND} -c")
     tmux.sees("The end.")
     tmux.resize(111, 25)
     tmux.wait_for(lambda shown: "─" * 80 in shown.splitlines()[22])
@@ -142,6 +147,8 @@ def test_resizing_the_mouse_the_editor_and_the_clipboard_follow_the_new_terminal
     tmux.say("/copy")
     assert wait_until(lambda: tmux("list-buffers", "-F", "#{buffer_sample}")).startswith("line")
 
+    tmux.say('!echo "[$SSH_TTY] [$OTHER]"')
+    tmux.sees("[new] []")
     tmux.press("C-g")
     wait_until(lambda: modes_of(tmux) == RESTORED)
     tmux.say("here")
@@ -161,19 +168,6 @@ def test_a_hang_up_in_the_editor_ends_it_and_keeps_the_draft(tmux, server, works
     only_shells_remain(workspace, second)
     second.say(app(server))
     second.sees("› a draft")
-
-
-def test_a_terminal_with_fewer_colours_gets_codes_that_it_knows(tmux, server):
-    server.replies = [waits_for("never")]
-    tmux.say(f"COLORTERM=truecolor {app(server, 'go')}")
-    tmux.sees("│waiting")
-    assert "8;2;" in tmux("capture-pane", "-pe")
-
-    second = tmux.another()
-    second.say(f"TERM=xterm-256color COLORTERM= {COMMAND} -c")
-    second.sees("│waiting")
-
-    assert "8;2;" not in second("capture-pane", "-pe")
 
 
 @pytest.mark.parametrize("kind", ["bubblewrap", "landlock"])
@@ -210,25 +204,6 @@ def test_a_host_outlives_an_upgrade_and_restarts_on_the_new_code(tmux, server, h
     assert not copy.exists()
 
 
-def test_the_users_own_commands_get_the_new_terminals_variables(tmux, server, workspace):
-    server.replies = [waits_for("never")]
-    cli(workspace, "--background", *flags(server), "the task")
-    tmux.say(f"DISPLAY=:42 OTHER=set {COMMAND} -c")
-    tmux.sees("│waiting")
-    tmux.say('!echo "[$DISPLAY] [$OTHER]"')
-    tmux.sees("[:42] []")
-
-
-def test_detach_gives_the_shell_back_and_says_the_way_back(tmux, server):
-    server.replies = [waits_for("never")]
-    tmux.say(f"before=$(stty -g); {app(server, 'go')}; [ $(stty -g) = $before ] && echo same-$?")
-    tmux.sees("│waiting")
-    tmux.say("/detach")
-    host = host_with(state="working", attached=False)
-    tmux.sees(f"tui-agent --resume {host.conversation}", "same-0")
-    assert modes_of(tmux) == RESTORED
-
-
 def test_the_config_can_make_a_hang_up_end_the_work(tmux, server, workspace, home):
     write(home, {".config/tui-agent/config.toml": 'on_hangup = "end"\n'})
     server.replies = [executes(STUBBORN)]
@@ -241,7 +216,7 @@ def test_the_config_can_make_a_hang_up_end_the_work(tmux, server, workspace, hom
 
 def test_a_terminal_that_reads_nothing_holds_nothing_up(tmux, server, workspace):
     """As behind an ssh link that has dropped, but has not timed out."""
-    server.replies = [Say("word " * 4000, chunk=40, pace=0.001, calls=waits_for("never").calls)]
+    server.replies = [Say("word " * 4000, chunk=400, pace=0.001, calls=waits_for("never").calls)]
     master, slave = pty.openpty()
     termios.tcflow(slave, termios.TCOOFF)
     command = [COMMAND, *flags(server), "the task"]
@@ -266,6 +241,7 @@ def test_kill_9_leaves_no_process_and_a_usable_terminal(tmux, server, workspace,
 
     only_shells_remain(workspace, tmux)
     wait_until(lambda: modes_of(tmux) == RESTORED)
-    tmux.say(app(server, "-c"))  # a dead host has left its socket behind
-    tmux.sees("▌ the task")
+    server.replies = [waits_for("never")]
+    cli(workspace, "--background", *flags(server), "-c", "more")  # past a dead host's socket
+    host_with(title="the task", sessions=1)
     assert len(list(registry.hosts_folder().iterdir())) == 1

@@ -15,7 +15,7 @@ from tests.support.background import (
     only_shells_remain,
     waits_for,
 )
-from tests.support.helpers import commit_all, git, wait_until, write
+from tests.support.helpers import COMMAND, commit_all, git, wait_until, write
 from tui_agent.base.folders import state_folder
 from tui_agent.host import registry
 
@@ -50,10 +50,11 @@ def test_new_during_a_turn_leaves_it_running(tmux, server, workspace):
     only_shells_remain(workspace, tmux)
 
 
-def test_new_when_idle_keeps_the_host_and_its_sessions(tmux, server):
+def test_new_when_idle_keeps_the_host_and_its_sessions(tmux, server, workspace):
     server.replies = [executes("echo up; sleep 600", wait_for="up"), "It is up."]
-    tmux.say(app(server, "serve"))
+    cli(workspace, "--background", *flags(server), "serve")
     before = host_with(title="serve", state="idle", sessions=1)
+    tmux.say(f"{COMMAND} -c")
     tmux.sees("It is up.")
     tmux.say("/new")
     assert host_with(title="", sessions=1).pid == before.pid
@@ -84,16 +85,17 @@ def test_one_that_needs_the_user_shows_in_the_footer_and_rings(tmux, server, wor
     tmux.sees("touch approved", "y once", "─ ask")  # it keeps its own mode
 
 
-@pytest.mark.parametrize(("keys", "lives"), [(["Enter"], True), (["Down", "Enter"], False)])
-def test_quitting_with_work_under_way_asks(tmux, server, workspace, keys, lives):
+def test_quitting_with_work_under_way_asks(tmux, server, workspace):
     server.replies = [waits_for("never")]
-    tmux.say(app(server, "go") + "; echo left-$?")
-    tmux.sees("│waiting")
-    tmux.press("C-d")
-    tmux.sees("Keep it running", "End it", "Stay")
-    tmux.press(*keys)
-    tmux.sees("left-0")
-    assert bool(registry.running()) == lives
+    cli(workspace, "--background", *flags(server), "go")
+    for keys, lives in ((["Enter"], True), (["Down", "Enter"], False)):
+        tmux.say(f"clear; {COMMAND} -c; echo {lives}-$?")
+        tmux.sees("│waiting")
+        tmux.press("C-d")
+        tmux.sees("Keep it running", "End it", "Stay")
+        tmux.press(*keys)
+        tmux.sees(f"{lives}-0")
+        assert bool(registry.running()) == lives
 
 
 def test_a_worktree_keeps_a_task_apart(tmux, server, workspace):
@@ -130,7 +132,6 @@ def test_a_worktree_keeps_a_task_apart(tmux, server, workspace):
     assert [(row["outcome"], row["merged"]) for row in listed(workspace)] == [("done", True)]
 
 
-@pytest.mark.slow
 def test_three_tasks_are_started_watched_reviewed_and_merged_from_the_app(tmux, server, workspace):
     write(workspace, {"shared.txt": "start\n"})
     commit_all(workspace)

@@ -11,7 +11,16 @@ import subprocess
 
 import pytest
 
-from tests.support.background import cli, executes, flags, host_with, listed, no_hosts, waits_for
+from tests.support.background import (
+    cli,
+    executes,
+    flags,
+    host_with,
+    installed,
+    listed,
+    no_hosts,
+    waits_for,
+)
 from tests.support.helpers import COMMAND, commit_all, need_sandbox, processes_in, wait_until
 from tui_agent.base.folders import state_folder
 from tui_agent.history.database import Store
@@ -24,7 +33,7 @@ SERVES = executes("echo up; sleep 600", wait_for="up")
 
 def test_background_list_and_stop(server, workspace, home):
     server.replies = [waits_for("never")]
-    started = cli(workspace, "--background", *flags(server), "a long task")
+    started = installed(workspace, "--background", *flags(server), "a long task")
     assert re.fullmatch(r"[0-9a-f]{8}\n", started.stdout)
     conversation = started.stdout.strip()
     host_with(title="a long task", sessions=1)
@@ -34,7 +43,7 @@ def test_background_list_and_stop(server, workspace, home):
     [row] = listed(home, "--all")
     assert (row["id"], row["state"], row["workspace"]) == (conversation, "working", str(workspace))
 
-    assert cli(home, "stop", conversation).returncode == 0
+    assert installed(home, "stop", conversation).returncode == 0
     assert registry.running() == []
     wait_until(lambda: not processes_in(workspace))
     assert [row["state"] for row in listed(workspace)] == [None]
@@ -97,7 +106,7 @@ def test_a_sentence_that_begins_with_stop_is_a_task(server, workspace):
 
 def test_kept_sessions_outlast_the_run(server, workspace):
     server.replies = [SERVES, "It is up."]
-    done = cli(workspace, "run", "--keep-sessions", "--json", *flags(server), "serve")
+    done = installed(workspace, "run", "--keep-sessions", "--json", *flags(server), "serve")
     end = json.loads(done.stdout.splitlines()[-1])
 
     assert (done.returncode, end["type"], end["text"]) == (0, "turn_end", "It is up.")

@@ -5,10 +5,11 @@ import time
 
 import pytest
 
-from tests.support.background import app, cli, flags, host_with, listed, no_hosts
-from tests.support.helpers import wait_until
+from tests.support.background import cli, flags, host_with, listed, no_hosts
+from tests.support.helpers import COMMAND, wait_until
 from tests.support.server import Raw
 from tui_agent.base.text.words import clock_time
+from tui_agent.host import registry
 
 pytestmark = pytest.mark.slow
 
@@ -33,14 +34,15 @@ def test_a_conversation_in_the_background_waits_and_goes_on(server, workspace):
 def test_the_wait_is_shown_and_esc_or_another_model_ends_it(tmux, server, workspace, later):
     server.replies = [spent_until(later), spent_until(later), "The other one answers."]
     goes_on = f"goes on at {clock_time(later)}"
-    tmux.say(app(server, "go"))
+    cli(workspace, "--background", *flags(server), "go")
+    tmux.say(f"{COMMAND} -c")
     tmux.sees(f"Usage limit: {goes_on}")
     wait_until(lambda: listed(workspace)[0]["limited_until"] == pytest.approx(later, abs=5))
     assert f"[usage limit, {goes_on}]" in cli(workspace, "list").stdout
     tmux.press("Escape")
     host_with(state="idle", limited_until=None)
     tmux.say("again")
-    wait_until(lambda: listed(workspace)[0]["limited_until"])  # the screen may show the last wait
+    wait_until(lambda: registry.running()[0].limited_until)  # the screen may show the last wait
     tmux.sees(f"Usage limit: {goes_on}")
     tmux.say("/model other")
     tmux.sees("The other one answers.")

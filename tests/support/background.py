@@ -4,6 +4,7 @@ import json
 import shlex
 import subprocess
 
+from tests.support.forked import run_forked
 from tests.support.helpers import COMMAND, processes_in, wait_until
 from tests.support.server import Say
 from tui_agent.host import registry
@@ -22,6 +23,11 @@ def app(server, *arguments, mode="full"):
 
 
 def cli(workspace, *arguments):
+    return run_forked(workspace, arguments)
+
+
+def installed(workspace, *arguments):
+    """As `cli`, from a cold start, and with pipes that must close before it returns."""
     command = [COMMAND, *map(str, arguments)]
     return subprocess.run(command, cwd=workspace, input="", capture_output=True, text=True)
 

@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.support.helpers import COMMAND, commit_all, does, runs, until, write
+from tests.support.background import cli
+from tests.support.helpers import COMMAND, does, runs, until, write
 from tests.support.screens import using
 from tests.support.server import Say
 from tui_agent.engine import FilesChanged
@@ -16,11 +17,19 @@ LONG = "".join(f"row_{number} = 0\n" for number in range(1, 61))
 WAITS_FOR_GO = "until test -e ../go; do sleep 0.02; done; echo port in use; exit 1"
 
 
-async def test_an_edit_shows_its_diff_unasked(workspace):
-    write(workspace, {"a.py": "limit = 1\n"})
-    async with using(workspace, does("edit_file", path="a.py", old="1", new="2"), "Done.") as user:
+async def test_each_call_shows_its_own_changes_and_the_turn_their_sum_also_when_resumed(workspace):
+    write(workspace, {"a.py": "limit = 1\n", "b.py": "size = 1\n"})
+    replies = does("edit_file", path="a.py", old="1", new="2"), runs("sed -i s/1/3/ b.py"), "Done."
+    shown = ("1 - limit = 1", "1 + limit = 2", "b.py  +1 −1", "1 + size = 3", "── 2 files +2 −2")
+    async with using(workspace, *replies) as user:
         await user.ask()
-        await user.sees("1 - limit = 1", "1 + limit = 2")
+        await user.sees(*shown)
+        assert re.search(r"── 2 files \+2 −2 · \d+ s +/diff · /undo", user.screen)
+        (changed,) = (each for each in user.engine.transcript if isinstance(each, FilesChanged))
+        assert [diff.path for diff in changed.diffs] == ["b.py"]
+        conversation = user.engine.status.conversation
+    async with using(workspace, resume=conversation) as user:
+        await user.sees(*shown)
 
 
 async def test_a_long_diff_is_folded_until_it_is_unfolded(workspace):
@@ -32,21 +41,6 @@ async def test_a_long_diff_is_folded_until_it_is_unfolded(workspace):
         await user.sees("60 + row_60")
 
 
-async def test_what_a_command_changed_is_shown_under_it(workspace):
-    write(workspace, {"a.py": "limit = 1\n"})
-    async with using(workspace, runs("sed -i s/1/2/ a.py"), "Done.") as user:
-        await user.ask()
-        await user.sees("a.py  +1 −1", "1 + limit = 2")
-
-
-async def test_a_command_is_not_credited_with_an_earlier_edit(workspace):
-    edit = does("write_file", path="a.py", content="edited\n")
-    async with using(workspace, edit, runs("echo ran > b.py"), "Done.") as user:
-        await user.ask()
-        (changed,) = (each for each in user.engine.transcript if isinstance(each, FilesChanged))
-        assert [diff.path for diff in changed.diffs] == ["b.py"]
-
-
 async def test_a_script_shows_each_change_once_whoever_made_it(workspace):
     script = "<eval>\nwrite_file('a.py', 'own\\n')\nexec_command('echo child > b.py')\n</eval>"
     async with using(workspace, script, "Done.", size=(80, 30)) as user:
@@ -55,49 +49,14 @@ async def test_a_script_shows_each_change_once_whoever_made_it(workspace):
         assert user.screen.count("1 + own") == 1
 
 
-async def test_many_changed_files_fold_to_their_names(workspace):
-    command = runs("for n in $(seq 10 29); do echo x > f$n; done")
+async def test_many_changed_files_fold_to_their_names_and_a_huge_one_is_stored_cut(workspace):
+    command = runs("for n in $(seq 10 29); do echo x > f$n; done; seq 50000 > f10")
     async with using(workspace, command, "Done.") as user:
         await user.ask()
         await user.sees("f17 (added)", "… 12 more files; Ctrl-O unfolds")
-
-
-async def test_a_huge_change_is_stored_cut(workspace):
-    async with using(workspace, runs("seq 50000 > big.txt"), "Done.") as user:
-        await user.ask()
         (changed,) = (each for each in user.engine.transcript if isinstance(each, FilesChanged))
         assert changed.diffs[0].added == 50_000
         assert len(changed.diffs[0].text) < 21_000
-
-
-async def test_a_turn_ends_with_one_line(workspace):
-    write(workspace, {"a.py": "one\n"})
-    commit_all(workspace)
-    async with using(workspace, runs("echo two > a.py; seq 2 > b.py"), "Done.") as user:
-        await user.ask()
-        await until(lambda: re.search(r"── 2 files \+3 −1 · \d+ s +/diff · /undo", user.screen))
-
-
-async def test_a_resumed_conversation_shows_the_same_changes(workspace):
-    async with using(workspace, runs("echo made > a.py"), "Done.") as user:
-        await user.ask()
-        conversation = user.engine.status.conversation
-    async with using(workspace, resume=conversation) as user:
-        await user.sees("1 + made", "── 1 file +1 −0")
-
-
-async def test_a_background_session_that_fails_gets_a_row(workspace, home):
-    async with using(workspace, runs(WAITS_FOR_GO, yield_time_ms=1), "Started.") as user:
-        await user.ask()
-        (home / "go").touch()
-        await user.sees("✗ Session 1 exited with code 1", "│ port in use")
-
-
-async def test_a_command_that_is_waited_for_gets_no_second_row(workspace):
-    async with using(workspace, runs("exit 1"), "It failed.") as user:
-        await user.ask()
-        await user.sees("It failed.")
-        assert "exited with code" not in user.screen
 
 
 async def test_the_model_hears_of_an_exit_again_after_an_undo(workspace, home):
@@ -125,11 +84,13 @@ async def test_a_resumed_conversation_says_once_that_its_job_was_ended(workspace
             assert user.screen.count("was ended") == 1
 
 
-async def test_a_job_that_had_exited_is_not_said_to_have_been_ended(workspace, home):
+async def test_a_job_that_fails_gets_a_row_and_is_not_later_said_to_have_been_ended(
+    workspace, home
+):
     async with using(workspace, runs(WAITS_FOR_GO, yield_time_ms=1), "Started.") as user:
         await user.ask()
         (home / "go").touch()
-        await user.sees("exited with code 1")
+        await user.sees("✗ Session 1 exited with code 1", "│ port in use")
         conversation = user.engine.status.conversation
     async with using(workspace, resume=conversation) as user:
         await user.sees("exited with code 1")
@@ -149,7 +110,7 @@ async def test_the_jobs_of_an_app_that_was_killed_are_said_to_have_been_ended(wo
             await until((workspace / "up").exists)
         finally:
             app.kill()
-    listed = subprocess.check_output([COMMAND, "list"], cwd=workspace, text=True)
+    listed = cli(workspace, "list").stdout
     async with using(workspace, resume=listed.split()[0]) as user:
         await user.sees(
             "Session 1 was ended when the app stopped sleep 600",
@@ -157,9 +118,10 @@ async def test_the_jobs_of_an_app_that_was_killed_are_said_to_have_been_ended(wo
         )
 
 
-async def test_a_rule_in_a_commands_output_is_shortened_to_fit(workspace):
+async def test_a_failed_command_gets_one_row_with_its_rule_shortened_to_fit(workspace):
     async with using(
         workspace, runs(f"echo {' FAILED ':=^120}; exit 1"), "No.", size=(80, 24)
     ) as user:
         await user.ask()
-        await user.sees(f"│ {' FAILED ':=^72} │")
+        await user.sees(f"│ {' FAILED ':=^72} │", "No.")
+        assert "exited with code" not in user.screen

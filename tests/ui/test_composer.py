@@ -52,20 +52,15 @@ async def test_the_conversation_comes_forward_for_a_message_and_on_esc(workspace
         await user.sees("the answer")
 
 
-async def test_a_paste_of_500_lines_is_one_editable_draft(workspace):
+async def test_a_paste_is_refused_past_the_limit_and_else_is_one_editable_draft(workspace):
     async with using(workspace) as user:
+        await user.paste("x" * 600_000)
+        await user.sees("A paste may have 500,000 characters")
         for _ in range(2):  # the second opens the chip
             await user.paste("".join(f"line {n}\r\n" for n in range(500)))
         await user.press("backspace", "!")
         assert user.draft == "\n".join(f"line {n}" for n in range(500)) + "!"
         assert not user.engine.status.busy
-
-
-async def test_a_paste_past_the_limit_is_refused(workspace):
-    async with using(workspace) as user:
-        await user.paste("x" * 600_000)
-        await user.sees("A paste may have 500,000 characters")
-        assert user.draft == ""
 
 
 async def test_tracked_files_are_offered_while_the_listing_is_slow(workspace, monkeypatch):
@@ -138,10 +133,11 @@ async def test_a_queued_message_can_be_taken_back_and_returns_on_an_interrupt(wo
         assert user.draft == "second"
 
 
-async def test_a_users_command_shows_its_output_where_the_sessions_are_hidden(workspace):
+async def test_a_users_alias_shows_its_output_where_the_sessions_are_hidden(workspace, home):
+    write(home, {".bashrc": "case $- in *i*) ;; *) return;; esac\nalias gs='echo $((6 * 7))'\n"})
     async with using(workspace, size=(80, 24)) as user:
-        await user.send("!echo $((6 * 7))")
-        await user.sees("✓ You ran echo", "│ 42")
+        await user.send("!gs")
+        await user.sees("✓ You ran gs", "│ 42")
 
 
 async def test_a_users_command_a_message_and_esc_lose_nothing(workspace):

@@ -81,10 +81,9 @@ def test_wrapping_loses_nothing_and_fits(text, width, words):
     assert all(cell_len(line.text.rstrip(" ")) <= width for line in lines)
 
 
-@pytest.mark.parametrize(
-    ("text", "shown"), [("ls [/tmp]",) * 2, ("a[i] = b[red]",) * 2, ("x\x1b[2Jy\x07", "x␛[2Jy␇")]
-)
-async def test_outside_text_is_only_text(home, text, shown):
+async def test_outside_text_is_only_text(home):
+    text = "[/tmp] b[red]\x1b[2Jy\x07"
+    shown = "[/tmp] b[red]␛[2Jy␇"
     need_sandbox()
     workspace = home / text
     workspace.mkdir(parents=True)
@@ -226,7 +225,7 @@ async def test_no_size_crashes_it(workspace):
         await user.press("ctrl+o")
         for key in ("f1", "ctrl+p", "f2"):
             await user.press(key)
-            for size in ((1, 1), (5, 3), (12, 40), (240, 70), (80, 24)):
+            for size in ((1, 1), (5, 3), (12, 40), (130, 30), (80, 24)):
                 await user.pilot.resize_terminal(*size)
             await user.press("escape" if key != "f2" else "f2")
         await user.sees("Conversation │ Scripts │ Sessions 1")

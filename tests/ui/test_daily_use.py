@@ -35,7 +35,7 @@ async def test_the_first_screen_says_what_is_loaded(workspace):
     servers = '{"mcpServers": {"tracker": {"command": "true"}}}'
     files = {"AGENTS.md": "Be brief.", ".agents/skills/ship/SKILL.md": SKILL, ".mcp.json": servers}
     write(workspace, files)
-    async with using(workspace, mode="auto") as user:
+    async with using(workspace, mode="auto", keys={"interrupt": "ctrl+b"}) as user:
         await user.sees("Describe a task")
         assert has_row(user, "Model", "scripted")
         assert has_row(user, "Mode", "auto")
@@ -43,13 +43,9 @@ async def test_the_first_screen_says_what_is_loaded(workspace):
         assert has_row(user, "Instructions", "AGENTS.md")
         assert has_row(user, "Skills", "ship")
         assert has_row(user, "MCP", "tracker")
-
-
-async def test_the_first_screen_follows_the_mode_and_the_users_keys(workspace):
-    async with using(workspace, keys={"interrupt": "ctrl+b"}) as user:
+        assert has_row(user, "Ctrl-B", "Interrupts")
         await user.send("/mode plan")
         await user.sees("plan changes nothing")
-        assert has_row(user, "Ctrl-B", "Interrupts")
 
 
 async def test_the_side_panes_take_room_only_once_they_are_used(workspace):
@@ -75,43 +71,26 @@ async def test_the_history_can_be_searched(workspace):
     async with using(workspace, "a", "b") as user:
         await user.ask("fix the parser\nand its tests")
         await user.ask("write the docs")
-        await user.press("ctrl+r", *"TESTS pars", "enter")
+        await user.burst("ctrl+r", *"TESTS pars", "enter")
+        await until(lambda: user.draft == "fix the parser\nand its tests")
+        await user.burst("ctrl+c", "ctrl+r", "ctrl+r", "enter")  # the second goes further back
         await until(lambda: user.draft == "fix the parser\nand its tests")
 
 
-async def test_ctrl_r_again_goes_further_back(workspace):
-    async with using(workspace, "a", "b") as user:
-        await user.ask("first")
-        await user.ask("second")
-        await user.press("ctrl+r", "ctrl+r", "enter")
-        await until(lambda: user.draft == "first")
-
-
-async def test_ctrl_o_opens_a_paste(workspace):
-    async with using(workspace) as user:
-        await user.paste("".join(f"line {number}\n" for number in range(40)))
-        await user.sees("[Paste 1: 40 lines]", "Ctrl-O opens the paste")
-        await user.press("ctrl+o")
-        await user.sees("line 39")
-
-
-@pytest.mark.parametrize("key", ["\x16", "\x1b[200~\x1b[201~"], ids=["ctrl+v", "empty paste"])
-async def test_a_pasted_image_reaches_the_model(workspace, clipboard, key):
-    clipboard.write_bytes(PNG)
+async def test_a_pasted_image_reaches_the_model(workspace, clipboard):
     gateway = ScriptedGateway(["A dot."])
     async with on_a_terminal(workspace, gateway, mode="auto") as terminal:
-        await terminal.write(f"what is{key}")
-        await terminal.sees("what is [Image 1]")
+        clipboard.write_text("only text")
+        await terminal.write("\x16")
+        await terminal.sees("The clipboard holds no image")
+        clipboard.write_bytes(PNG)
+        await terminal.write("\x1b[200~\x1b[201~")  # as some terminals paste an image
+        await terminal.sees("› [Image 1]")
+        await terminal.write("\x03what is\x16")
+        await terminal.sees("what is [Image 2]")
         await terminal.write("\r")
         await terminal.sees("A dot.")
     assert len(gateway.requests[0].messages[-1].images) == 1
-
-
-async def test_a_clipboard_without_an_image_says_so(workspace, clipboard):
-    clipboard.write_text("only text")
-    async with using(workspace) as user:
-        await user.press("ctrl+v")
-        await user.sees("The clipboard holds no image")
 
 
 async def test_the_pane_says_where_one_is_in_a_long_conversation(workspace):
@@ -133,27 +112,15 @@ async def test_the_cursor_starts_at_the_end_though_the_last_frame_is_old(workspa
         assert view.blocks[view.cursor].copied == "last"
 
 
-@pytest.mark.parametrize(
-    ("reply", "title"),
-    [
-        (does("write_file", path="../a.py", content=""), "Allow the model to edit"),
-        ("<eval>write_file('../a.py', '')</eval>", "Allow script 1 to edit"),
-    ],
-    ids=["model", "script"],
-)
-async def test_an_approval_says_who_asks(workspace, reply, title):
-    need_sandbox()
-    async with using(workspace, reply, mode="auto") as user:
-        await user.send("go")
-        await user.sees(title)
-
-
-async def test_an_approval_says_that_a_subagent_asks(workspace):
+async def test_an_approval_says_who_asks(workspace):
     need_sandbox()
     outside = does("write_file", path="../a.py", content="")
-    async with using(workspace, "<eval>agent('write it')</eval>", outside, mode="auto") as user:
+    scripts = ["<eval>write_file('../a.py', '')</eval>", "<eval>agent('write it')</eval>"]
+    async with using(workspace, outside, *scripts, outside, mode="auto") as user:
         await user.send("go")
-        await user.sees("Allow a subagent to edit")
+        for asker in ("the model", "script 1", "a subagent"):
+            await user.sees(f"Allow {asker} to edit")
+            await user.answer("no")
 
 
 async def test_the_desktop_hears_that_the_agent_needs_the_user(workspace):
@@ -197,10 +164,3 @@ async def test_notifications_can_be_turned_off(workspace, monkeypatch):
         user.main_view.terminal.notify = notified.append
         await user.ask()
         assert (user.bells, notified) == (["rang"], [])
-
-
-async def test_a_users_command_can_be_an_alias(workspace, home):
-    write(home, {".bashrc": "case $- in *i*) ;; *) return;; esac\nalias gs='echo $((6 * 7))'\n"})
-    async with using(workspace, size=(80, 24)) as user:
-        await user.send("!gs")
-        await user.sees("✓ You ran gs", "│ 42")

@@ -36,37 +36,38 @@ async def test_a_chip_behaves_as_one_character(workspace):
             assert user.draft == left, keys
 
 
-async def test_a_click_opens_a_chip(workspace):
-    async with using(workspace) as user:
-        await user.paste(LOG)
-        await user.pilot.click("#composer", offset=(4, 0))
-        await user.sees("line 39")
-        assert user.draft == LOG
-
-
-async def test_a_label_that_was_typed_is_only_text(workspace):
+async def test_a_click_or_ctrl_o_opens_a_chip_and_a_typed_label_is_only_text(workspace):
     async with using(workspace) as user:
         await user.paste(CHIP)
         assert user.draft == CHIP
+        for opening in (
+            lambda: user.pilot.click("#composer", offset=(4, 0)),
+            lambda: user.press("ctrl+o"),
+        ):
+            await user.press("ctrl+c")
+            await user.paste(LOG)
+            await user.sees(": 40 lines]", "Ctrl-O opens the paste")
+            await opening()
+            await user.sees("line 39")
+            assert user.draft == LOG
 
 
-@pytest.mark.parametrize("pastes", [1, 2], ids=["chip", "opened"])
-async def test_a_paste_of_12_lines_can_be_undone_and_redone(workspace, pastes):
+async def test_a_tall_paste_and_its_clearing_can_be_undone_and_redone(workspace):
     text = "\n".join("abcdefghijkl")
     async with using(workspace) as user:
-        for _ in range(pastes):
+        for _ in range(2):  # the second opens the chip
             await user.paste(text)
         await user.settle()
-        await user.press(*["ctrl+z"] * pastes)
-        assert user.draft == ""
-        await user.press(*["ctrl+y"] * pastes)
-        assert user.draft == text
-
-
-async def test_clearing_a_tall_draft_can_be_undone_and_redone(workspace):
-    async with using(workspace) as user:
-        await user.press(*["a", "ctrl+j"] * 12, "ctrl+c", "ctrl+z")
-        assert user.draft == "a\n" * 12
+        for key, draft in [
+            ("ctrl+z", text),
+            ("ctrl+z", ""),
+            ("ctrl+y", text),
+            ("ctrl+y", text),
+            ("ctrl+c", ""),
+            ("ctrl+z", text),
+        ]:
+            await user.press(key)
+            assert user.draft == draft
         await user.settle()
         await user.press("ctrl+y")
         assert user.draft == ""

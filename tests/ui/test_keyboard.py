@@ -13,6 +13,7 @@ from tui_agent.ui.tty import pastes
 pytestmark = pytest.mark.slow
 
 F1 = "\x1bOP"
+CTRL_C = "\x03"
 CTRL_P = "\x10"
 DOWN = "\x1b[B"
 BACKSPACE = "\x7f"
@@ -31,54 +32,48 @@ async def types(terminal, keys, draft):
     await terminal.until(lambda: terminal.draft == draft)
 
 
-async def test_f1_held_down_opens_and_closes_the_help_in_turn(terminal):
-    await types(terminal, F1 * 6 + "after", "after")
-
-
-async def test_two_enters_in_a_picker_choose_once(terminal):
-    await types(terminal, f"{CTRL_P}usage\r\rafter", "after")
+async def test_keys_keep_their_order_as_dialogs_open_and_close(terminal):
+    await types(terminal, F1 * 6 + "help", "help")  # held down, it opens and closes in turn
+    await types(terminal, f"{CTRL_C}{CTRL_P}usage\r\rafter", "after")
     await terminal.sees("Context: 0 of")
     assert terminal.screen.count("Context: 0 of") == 1
+    await terminal.write(f"{CTRL_P}{DOWN}rux{BACKSPACE}les\r")
+    await terminal.sees("There are no rules")
 
 
-async def test_keys_in_a_dialog_keep_their_order(terminal):
-    await terminal.write(f"{CTRL_P}{DOWN}usx{BACKSPACE}age\r")
-    await terminal.sees("Context: 0 of")
-
-
-async def test_the_arrows_choose_in_a_picker(terminal):
+async def test_keys_wait_for_the_dialog_of_a_slow_command_and_choose_in_it(terminal):
     await types(terminal, f"/theme\r{DOWN}{DOWN}\rafter", "after")
     assert terminal.main_view.styling.name == "light"
+    await types(terminal, f"{CTRL_C}/theme\rdark\ragain", "again")
+    assert terminal.main_view.styling.name == "dark"
 
 
-async def test_keys_wait_for_the_dialog_of_a_slow_command(terminal):
-    await types(terminal, "/theme\rlight\rafter", "after")
-    assert terminal.main_view.styling.name == "light"
-
-
-@pytest.mark.parametrize("accident", [CLICK_OUTSIDE, FOCUS_LOST], ids=["click", "blur"])
-async def test_a_dialog_keeps_its_keys(terminal, accident):
-    await terminal.write(CTRL_P)
-    await terminal.sees("Type to search")
-    await terminal.write(f"{accident}usage\r")
-    await terminal.sees("Context: 0 of")
-
-
-async def test_enter_still_sends_after_a_click_beyond_the_screen(terminal):
+async def test_a_click_beyond_the_screen_or_a_blur_loses_no_keys(terminal):
+    for accident, name, shown in (
+        (CLICK_OUTSIDE, "usage", "Context:"),
+        (FOCUS_LOST, "rules", "no rules"),
+    ):
+        await terminal.write(CTRL_P)
+        await terminal.sees("Type to search")
+        await terminal.write(f"{accident}{name}\r")
+        await terminal.sees(shown)
     await terminal.write(f"go{CLICK_OUTSIDE}\r")
     await terminal.sees("the reply")
 
 
-async def test_a_paste_whose_end_comes_in_two_pieces_still_ends(terminal):
-    await terminal.write("\x1b[200~pasted\x1b[2")
+async def test_a_paste_ends_though_it_is_split_huge_or_cut_short(terminal, monkeypatch):
+    await terminal.write("\x1b[200~split\x1b[2")
     await asyncio.sleep(2 * constants.ESCAPE_DELAY)  # a slow link, past the wait for a lone Esc
-    await types(terminal, "01~, typed", "pasted, typed")
+    await types(terminal, "01~, typed", "split, typed")
 
-
-async def test_a_huge_paste_is_refused_and_what_follows_is_typed(terminal, monkeypatch):
     monkeypatch.setattr(pastes, "LARGEST", 5000)
-    await types(terminal, f"before \x1b[200~{'x' * 5001}\x1b[201~after", "before after")
+    await types(terminal, f"{CTRL_C}before \x1b[200~{'x' * 5001}\x1b[201~after", "before after")
     await terminal.sees("A paste may have")
+
+    monkeypatch.setattr(terminal_driver, "STALLED_PASTE_SECONDS", 0)
+    await types(terminal, CTRL_C, "")
+    await types(terminal, "\x1b[200~cut short", "cut short")
+    await types(terminal, ", typed", "cut short, typed")
 
 
 def test_a_paste_is_the_same_wherever_the_input_is_cut():
@@ -97,32 +92,16 @@ async def test_keys_work_after_an_editor_has_taken_the_end_of_a_paste(terminal, 
     await types(terminal, "typed", "typed")
 
 
-async def test_a_paste_whose_end_never_comes_is_ended(terminal, monkeypatch):
-    monkeypatch.setattr(terminal_driver, "STALLED_PASTE_SECONDS", 0)
-    await types(terminal, "\x1b[200~cut short", "cut short")
-    await types(terminal, ", typed", "cut short, typed")
-
-
-async def test_a_phrase_from_an_input_method_is_typed(terminal):
-    await types(terminal, "\x1b[0;;20320:22909:19990:30028:21834u", "你好世界啊")
-
-
-async def test_the_terminal_is_asked_only_to_disambiguate_keys(terminal):
+async def test_the_codes_of_every_kind_of_keyboard_type_what_they_mean(terminal):
     assert terminal.received.count(b"\x1b[>") == terminal.received.count(b"\x1b[>5u") == 1
-
-
-@pytest.mark.parametrize("key", ["\x1b\r", "\x1b[13;3u"], ids=["xterm", "kitty"])
-async def test_alt_enter_starts_a_line(terminal, key):
-    await types(terminal, f"a{key}b", "a\nb")
-
-
-async def test_shortcuts_work_on_a_cyrillic_layout_and_tmuxs_line_ends_are_line_ends(terminal):
-    for ctrl_c in ("\x1b[1089::99;5u", "\x1b[1089;5u"):
-        await types(terminal, "да", "да")
-        await types(terminal, ctrl_c, "")
-    await types(terminal, "\x1b[200~a\x1b[106;5ub\x1b[27;5;106~c\x1b[201~", "a\nb\nc")
-
-
-async def test_the_keypad_and_keys_with_shift_still_held_type_as_usual(terminal):
-    await types(terminal, "\x1b[57400u\x1b[57410;129u\x1b[57409u\x1b[57358u", "1/.")
-    await types(terminal, "\x1b[127;2u\x1b[32;2ua\x1b[27;2;13~b", "1/ a\nb")
+    typed = {
+        "an input method": ("\x1b[0;;20320:22909:19990:30028:21834u", "你好世界啊"),
+        "Alt-Enter in xterm and kitty": ("a\x1b\rb\x1b[13;3uc", "a\nb\nc"),
+        "Ctrl-C on a Cyrillic layout": ("да\x1b[1089::99;5uнет\x1b[1089;5uвсё", "всё"),
+        "tmux's line ends": ("\x1b[200~a\x1b[106;5ub\x1b[27;5;106~c\x1b[201~", "a\nb\nc"),
+        "the keypad": ("\x1b[57400u\x1b[57410;129u\x1b[57409u\x1b[57358u", "1/."),
+        "Shift still held": ("1.\x1b[127;2u\x1b[32;2ua\x1b[27;2;13~b", "1 a\nb"),
+    }
+    for keys, draft in typed.values():
+        await types(terminal, keys, draft)
+        await types(terminal, CTRL_C, "")

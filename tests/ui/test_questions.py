@@ -8,7 +8,9 @@ from tui_agent.ui import approvals
 
 pytestmark = pytest.mark.slow
 
-ASK = does("ask_user", question="Which [store]?", options=["Postgres", "SQLite"])
+ASK = does(
+    "ask_user", question="Which [store]?", options=["Postgres", "SQLite, in one file for now"]
+)
 
 
 def plan(done, count=12):
@@ -37,30 +39,18 @@ async def test_a_finished_plan_goes_with_the_end_of_its_turn(workspace):
         await until(lambda: "of 2 done" not in user.screen)
 
 
-async def test_the_row_has_the_chosen_option_whole(workspace):
-    ask = does("ask_user", question="On failure?", options=["Warn and exit 0 anyway", "Fail"])
-    async with using(workspace, ask, "Done.") as user:
+async def test_a_digit_chooses_an_option_and_typing_answers_in_the_users_own_words(workspace):
+    again = does("ask_user", question="Sure?", options=["Yes"])
+    async with using(workspace, ASK, again, "Done.") as user:
         await user.send("go")
-        await choose(user, "1")
-        await user.sees("Done.", "Warn and exit 0 anyway")
-
-
-async def test_a_digit_chooses_an_option(workspace):
-    async with using(workspace, ASK, "Done.") as user:
-        await user.send("go")
-        await user.sees("The model asks", "Which [store]?", "1 Postgres", "2 SQLite")
+        await user.sees("The model asks", "Which [store]?", "1 Postgres", "2 SQLite, in one file")
         await choose(user, "2")
-        await user.sees("Done.")
-    assert user.gateway.requests[-1].messages[-1].text == "The user chose: SQLite"
-
-
-async def test_typing_answers_in_the_users_own_words(workspace):
-    async with using(workspace, ASK, "Done.") as user:
-        await user.send("go")
+        await user.sees("1 Yes", "SQLite, in one file for now")  # which its row has whole
         await until(lambda: user.app.focused is user.main_view.approvals.view)
         await user.burst(*"no", "enter")
         await user.sees("Done.")
-    assert user.gateway.requests[-1].messages[-1].text == "no"
+    answers = [request.messages[-1].text for request in user.gateway.requests[1:]]
+    assert answers == ["The user chose: SQLite, in one file for now", "no"]
 
 
 async def test_the_plan_is_edited_and_then_goes_ahead(workspace, monkeypatch):

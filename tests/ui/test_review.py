@@ -62,13 +62,10 @@ async def test_reverting_a_file_takes_back_all_its_hunks(reviewing, workspace):
     assert "The user reverted your changes to a.txt." in await told(reviewing)
 
 
-async def test_a_revert_needs_a_yes(reviewing, workspace):
+async def test_a_revert_needs_a_yes_and_a_file_that_is_still_as_it_was_shown(reviewing, workspace):
     await reviewing.press("r", "n", "y", "r", "escape", "y")
     await reviewing.sees("hunk 1/3", "r R revert")
     assert "five" in (workspace / "a.txt").read_text()
-
-
-async def test_a_file_that_changed_since_it_was_shown_is_not_reverted(reviewing, workspace):
     write(workspace, {"a.txt": "the user's\n"})
     await reviewing.press("r", "y")
     await reviewing.sees("a.txt has changed since it was shown", "+1 −40")
@@ -83,7 +80,11 @@ async def test_a_comment_quotes_the_hunk_and_the_review_goes_on_from_there(revie
     await reviewing.sees("+thirty")
     await reviewing.press("?", "f5")
     await reviewing.sees("hunk 2/3")
-    await reviewing.press("n", "c")
+    await reviewing.press("/")
+    await reviewing.sees("Go to a file")
+    await reviewing.press("b", "enter")
+    await reviewing.sees("› A b.txt", "hunk 3/3")
+    await reviewing.press("c")
     await until(lambda: reviewing.draft.endswith("```\n?\n\nb.txt:1\n```diff\n+new\n```\n"))
 
 
@@ -107,13 +108,6 @@ def test_the_editor_opens_at_the_hunk_and_its_change_shows(workspace, tmux, serv
     tmux.sees("+ thirty")
     tmux.type("e")
     tmux.sees("30 + thirty by hand")
-
-
-async def test_a_file_is_found_by_name(reviewing):
-    await reviewing.press("/")
-    await reviewing.sees("Go to a file")
-    await reviewing.press("b", "enter")
-    await reviewing.sees("› A b.txt", "hunk 3/3")
 
 
 async def test_the_cursor_follows_the_scrolling(workspace):
@@ -143,20 +137,14 @@ async def test_tab_goes_through_the_turn_the_conversation_and_the_branch(workspa
         await user.sees("● Branch since main", "3 files")
 
 
-async def test_the_view_says_when_an_approval_waits_behind_it(workspace):
+async def test_the_view_says_why_it_is_empty_and_that_an_approval_waits_behind_it(workspace):
     async with using(workspace, runs("touch a"), mode="ask") as user:
-        await user.send("/diff")
-        await user.sees("● Turn")
-        user.engine.submit("go")
-        await user.sees("● Turn", "The agent needs you")
-
-
-async def test_with_nothing_to_show_the_view_says_why(workspace):
-    async with using(workspace) as user:
         await user.send("/diff")
         await user.sees("No file has changed in this turn.")
         await user.press("n", "r", "c", "e", "right", "end", "shift+tab")
         await user.sees("not in a git repository")
+        user.engine.submit("go")
+        await user.sees("● Branch", "The agent needs you")
 
 
 @pytest.fixture
@@ -186,7 +174,7 @@ async def rewind_to_the_first_message(user, choice):
     await user.sees("Undid")
 
 
-async def test_rewind_restores_both_and_can_be_redone(after_two_turns, workspace):
+async def test_rewind_restores_both_or_either_and_can_be_redone(after_two_turns, workspace):
     user = after_two_turns
     await rewind_to_the_first_message(user, "The files and")
     assert (list(workspace.iterdir()), user.draft) == ([], "make a")
@@ -195,16 +183,14 @@ async def test_rewind_restores_both_and_can_be_redone(after_two_turns, workspace
     await user.sees("Made a.", "Made b.", "Redid")
     assert (workspace / "a").read_text() == "2\n"
 
-
-async def test_rewind_can_leave_the_files(after_two_turns, workspace):
-    await rewind_to_the_first_message(after_two_turns, "Only the conversation")
-    assert "Made a." not in after_two_turns.screen
+    await rewind_to_the_first_message(user, "Only the conversation")
+    assert "Made a." not in user.screen
     assert (workspace / "b").exists()
+    await user.send("/redo")
+    await user.sees("Made a.", "Made b.", "Redid")
 
-
-async def test_rewind_can_leave_the_messages(after_two_turns, workspace):
-    await rewind_to_the_first_message(after_two_turns, "Only the files")
-    await after_two_turns.sees("Made a.", "Made b.")
+    await rewind_to_the_first_message(user, "Only the files")
+    await user.sees("Made a.", "Made b.")
     assert list(workspace.iterdir()) == []
 
 

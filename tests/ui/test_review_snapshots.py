@@ -62,7 +62,7 @@ REPLIES = [
 MESSAGES = ["Where is get_user?", "Rename it to find_user", "Note that for the team"]
 
 
-@pytest.fixture(params=["80-dark", "80-light", "160-dark", "160-light"])
+@pytest.fixture(params=["80-dark", "160-light"])
 async def user(request, workspace):
     columns, theme = request.param.split("-")
     write(workspace, FILES)

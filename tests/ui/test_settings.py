@@ -30,11 +30,13 @@ async def set_up_own_server(user, server):
     await user.sees("The model is now custom/scripted")
 
 
-async def test_set_up_with_any_url_saves_the_choice(workspace, server):
+async def test_set_up_with_any_url_saves_the_choice_and_warns_of_a_small_window(workspace, server):
+    server.pages["/props"] = {"default_generation_settings": {"n_ctx": 12_000}}
     server.replies = ["hello from the server"]
     async with using(workspace, label="") as user:
         await user.send("my task")
         await set_up_own_server(user, server)
+        await user.sees("12,000 tokens is too small")
         await user.press("enter")
         await user.sees("▌ my task", "hello from the server")
     config = load_config()
@@ -44,15 +46,9 @@ async def test_set_up_with_any_url_saves_the_choice(workspace, server):
     assert server.requests[0].headers["authorization"] == "Bearer secret"
 
 
-async def test_set_up_warns_of_a_small_window(workspace, server):
-    server.pages["/props"] = {"default_generation_settings": {"n_ctx": 4096}}
-    async with using(workspace, label="") as user:
-        await user.send("/model")
-        await set_up_own_server(user, server)
-        await user.sees("4,096 tokens is too small")
-
-
-async def test_effort_applies_from_the_next_request(workspace, server):
+async def test_an_effort_or_another_of_the_servers_models_applies_from_the_next_request(
+    workspace, server
+):
     server.fallback = "answered"
     async with using(workspace) as user:
         await use_server(user, server)
@@ -60,7 +56,11 @@ async def test_effort_applies_from_the_next_request(workspace, server):
         await user.send("/effort high")
         await user.sees("effort is now high")
         await user.ask()
-    assert [seen.body.get("reasoning_effort") for seen in server.requests] == [None, "high"]
+        await user.send("/model org/second")
+        await user.sees("The model is now org/second")
+        await user.ask()
+    sent = [(seen.body["model"], seen.body.get("reasoning_effort")) for seen in server.requests]
+    assert sent == [("first", None), ("first", "high"), ("org/second", "high")]
 
 
 async def use_server(user, server):
@@ -160,23 +160,10 @@ async def test_help_lists_every_action_and_each_has_its_own_name(workspace):
     assert len({action.name for action in ACTIONS}) == len(ACTIONS)
 
 
-async def test_another_model_of_a_server_given_by_url_needs_no_provider(workspace, server):
-    server.fallback = "answered"
+async def test_having_nothing_to_list_is_no_error(workspace):
     async with using(workspace) as user:
-        await use_server(user, server)
-        await user.send("/model org/second")
-        await user.sees("The model is now org/second")
-        await user.ask()
-    assert server.requests[0].body["model"] == "org/second"
-
-
-@pytest.mark.parametrize(
-    ("command", "words"),
-    [("/rules", "There are no rules"), ("/mcp", "There are no MCP servers")],
-)
-async def test_having_nothing_to_list_is_no_error(workspace, command, words):
-    async with using(workspace) as user:
-        await user.send(command)
-        await user.sees(words)
+        for command, words in (("/rules", "no rules"), ("/mcp", "no MCP servers")):
+            await user.send(command)
+            await user.sees(f"There are {words}")
         notices = [each for each in user.engine.transcript if isinstance(each, Notice)]
-    assert [notice.level for notice in notices if words in notice.text] == ["info"]
+    assert [notice.level for notice in notices if "There are no" in notice.text] == ["info", "info"]

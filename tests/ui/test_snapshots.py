@@ -109,11 +109,13 @@ async def test_three_panes_at_work(shop, looks_right):
         await looks_right(user, "test_views.py")
 
 
-@pytest.mark.parametrize("theme", ["light", "high-contrast", "terminal"])
-async def test_theme(shop, looks_right, theme):
-    async with at_work(shop, theme=theme) as user:
+async def test_theme(shop, looks_right):
+    async with at_work(shop, theme="light") as user:
         await start_work(user)
-        await looks_right(user, "test_views.py")
+        await looks_right(user, "test_views.py", name="light")
+        for theme in ("high-contrast", "terminal"):
+            user.main_view.styling.apply(theme)
+            await looks_right(user, "test_views.py", name=theme)
 
 
 async def test_narrow_with_a_queued_message(shop, looks_right):
@@ -161,21 +163,18 @@ async def test_approval(shop, looks_right, action):
         await looks_right(user, "and say why")
 
 
-@pytest.mark.parametrize(
-    ("keys", "words"),
-    [
-        (["f1"], "Help"),
-        (["ctrl+p"], "Actions"),
-        ([*"/co"], "/compact"),
-        ([*"/model", "enter"], "Take the tour"),
-        ([*"/model", "enter", *"openai", "enter", *"sk-1"], "••••"),
-    ],
-    ids=["help", "palette", "completion", "set-up", "prompt"],
-)
-async def test_dialog(shop, looks_right, keys, words):
+async def test_dialog(shop, looks_right):
+    steps = {
+        "help": (["f1"], "Help"),
+        "palette": (["escape", "ctrl+p"], "Actions"),
+        "completion": (["escape", *"/co"], "/compact"),
+        "set-up": (["ctrl+c", *"/model", "enter"], "Take the tour"),
+        "prompt": ([*"openai", "enter", *"sk-1"], "••••"),
+    }
     async with using(shop, mode="auto", label="", size=(100, 30)) as user:
-        await user.press(*keys)
-        await looks_right(user, words)
+        for name, (keys, words) in steps.items():
+            await user.burst(*keys)
+            await looks_right(user, words, name=name)
 
 
 @pytest.mark.parametrize("width", [120, 70])
