@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tests.support.agents import driving
-from tests.support.helpers import does
+from tests.support.helpers import does, write
 from tui_agent import TurnEnd
 from tui_agent.base.errors import AgentError
 from tui_agent.conversation import news
@@ -79,3 +79,16 @@ async def test_a_message_sent_during_a_switch_keeps_what_is_attached(workspace):
     sent = driver.requests[0].messages[-1].content
     assert "piped text" in sent
     assert "from the editor" in sent
+
+
+@pytest.mark.slow
+async def test_a_subagents_own_model_gets_the_effort_that_was_set_since(workspace, server):
+    role = "---\nname: scout\ndescription: Looks\nmodel: small\n---\nLook."
+    write(workspace, {".claude/agents/scout.md": role})
+    options = LaunchOptions(workspace, Config(), model="large", base_url=server.url)
+    server.replies = ["<eval>agent('look', name='scout')</eval>", "Seen.", "Done."]
+    async with driving(workspace, model=await options.find_model()) as driver:
+        await driver.engine.set_effort("high")
+        await driver.say()
+    asked = server.requests[1].body
+    assert (asked["model"], asked["reasoning_effort"]) == ("small", "high")
