@@ -6,7 +6,7 @@ from tests.support.agents import driving
 from tests.support.helpers import does, write
 from tui_agent import TurnEnd
 from tui_agent.base.errors import AgentError
-from tui_agent.conversation import news
+from tui_agent.conversation.incoming import session_news
 from tui_agent.engine import Enclosures, LaunchOptions
 from tui_agent.settings.config import Config
 
@@ -43,7 +43,7 @@ async def test_an_effort_that_is_refused_leaves_the_old_one(workspace, server):
 
 
 async def test_a_fault_before_the_first_request_fails_one_turn(workspace, monkeypatch):
-    monkeypatch.setattr(news, "_session_news", None)
+    monkeypatch.setattr(session_news, "_session_news", None)
     async with driving(workspace) as driver:
         await driver.say("keep this")
         assert driver.engine.take_back() == ["keep this"]
