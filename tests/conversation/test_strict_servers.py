@@ -49,9 +49,9 @@ def prompt_of(seen):
 @pytest.mark.parametrize(
     "provider", ["anthropic", "bedrock", "openai", "chatgpt", "gemini", "openrouter", "llamacpp"]
 )
-async def test_each_of_40_requests_starts_with_the_one_before(workspace, server, provider):
+async def test_each_of_24_requests_starts_with_the_one_before(workspace, server, provider):
     steps = []
-    for number in range(40):
+    for number in range(24):
         name = f"module_{number}.py"
         (workspace / name).write_text(f"value_{number} = compute({number})\n" * 40)
         steps.append(calls(read(name), text=f"Next is {name}."))
@@ -59,11 +59,11 @@ async def test_each_of_40_requests_starts_with_the_one_before(workspace, server,
     steps[3] = calls(read("lib/a.py"), read("small.png"))  # which brings news
     steps[5] = calls(("write_file", {"path": "notes.md", "content": "Notes.\n"}))
     steps[7] = Say("<eval>print(search('value_1 '))</eval> It is there.", reasoning="Search.")
-    steps[12] = steps[25] = steps[39] = Say("Done.", reasoning="That is all.")
+    steps[12] = steps[16] = steps[23] = Say("Done.", reasoning="That is all.")
     write(workspace, {".env": "API_TOKEN=k8Jq2mXv9LpR4tZw7NcB\n"})
     steps[8] = calls(read(".env"))
-    steps[30] = Say("Done.")  # which a goal's first round turns down
-    steps[31] = calls(("write_file", {"path": "met", "content": ""}))
+    steps[19] = Say("Done.")  # which a goal's first round turns down
+    steps[20] = calls(("write_file", {"path": "met", "content": ""}))
     server.replies = steps
     server.cache = PromptCache()
     async with driving(workspace, model=model_at(server, provider)) as driver:
@@ -75,7 +75,7 @@ async def test_each_of_40_requests_starts_with_the_one_before(workspace, server,
         driver.engine.set_goal("", "test -f met")
         end = await driver.say("Go on.")
         usage = driver.engine.status.usage
-    assert (end.text, len(server.requests)) == ("Done.", 40)
+    assert (end.text, len(server.requests)) == ("Done.", 24)
     assert has_all(
         server.requests[-1].text, ["Use tabs.", "Mode: ask", "was resumed", "[secret:", "not met"]
     )

@@ -34,20 +34,20 @@ async def test_hooks_json_takes_the_place_of_claude_codes_settings(workspace, ho
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("command", "fields"),
-    [
-        ("set -e; echo x > ~/elsewhere", {}),
-        ("cat >/dev/null; sleep 60", {"timeout": 0.1}),
-        ("echo '{\"continue\": 3}'", {}),
-        ("missing-program", {"args": []}),
-    ],
-)
-async def test_a_guard_that_cannot_answer_makes_the_call_ask(workspace, home, command, fields):
-    write(home, {".claude/settings.json": settings(command, **fields)})
-    driver = await turn(workspace, "touch a")
-    (title,) = titles(driver)
-    assert title.startswith("Run, since the PreToolUse hook") and not (workspace / "a").exists()
+async def test_a_guard_that_cannot_answer_makes_the_call_ask(workspace, home):
+    guards = {
+        "a": {"command": "set -e; echo x > ~/elsewhere"},
+        "b": {"command": "cat >/dev/null; sleep 60", "timeout": 0.1},
+        "c": {"command": "echo '{\"continue\": 3}'"},
+        "d": {"command": "missing-program", "args": []},
+    }
+    hooks = [{"type": "command", "if": f"Bash(touch {name})", **guards[name]} for name in guards]
+    write(
+        home, {".claude/settings.json": json.dumps({"hooks": {"PreToolUse": [{"hooks": hooks}]}})}
+    )
+    driver = await turn(workspace, *(f"touch {name}" for name in guards))
+    assert [each.startswith("Run, since the PreToolUse") for each in titles(driver)] == [True] * 4
+    assert not any(workspace.iterdir())
 
 
 async def test_a_denial_holds_whatever_the_exit_code(workspace, home):

@@ -92,42 +92,40 @@ async def test_file_tools_have_claude_codes_names_and_whole_paths(workspace, own
     ]
 
 
-@pytest.mark.parametrize(
-    "replies",
-    [
-        [runs("touch forbidden")],
-        ["<eval>exec_command('touch forbidden')</eval>"],
-        ["<eval>print(agent('go'))</eval>", runs("touch forbidden"), lambda r: r.messages[-1].text],
-        [runs("sh", yield_time_ms=1), does("write_stdin", session_id=1, chars="touch forbidden\n")],
-    ],
-    ids=["call", "script", "subagent", "typed"],
-)
-async def test_a_guard_blocks_a_command_whoever_sends_it(workspace, own_hooks, replies):
+async def test_a_guard_blocks_a_command_whoever_sends_it(workspace, own_hooks):
     own_hooks(PreToolUse=hook(GUARD, "Bash"))
+    replies = [
+        runs("sh", yield_time_ms=1),
+        runs("touch forbidden"),
+        "<eval>exec_command('touch forbidden')</eval>",
+        *(
+            "<eval>print(agent('go'))</eval>",
+            runs("touch forbidden"),
+            lambda r: r.messages[-1].text,
+        ),
+        does("write_stdin", session_id=1, chars="touch forbidden\n"),
+    ]
     async with driving(workspace, *replies, "done") as driver:
         end = await driver.say()
-    assert "A hook blocked this. Not that." in driver.results[-1]
-    assert end.denied == ("Bash: touch forbidden",)
+    assert ["A hook blocked this. Not that." in each for each in driver.results[1:]] == [True] * 4
+    assert end.denied == ("Bash: touch forbidden",) * 4
     assert not (workspace / "forbidden").exists()
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "reply",
-    [
-        does("write_file", path="a", content="text\n"),
-        does("apply_patch", patch=ADD_FILE),
-        "<eval>write_file('a', 'text\\n')</eval>",
-        "<eval>with open('a', 'w') as file: print('text', file=file)</eval>",
-    ],
-    ids=["call", "patch", "function", "open"],
-)
-async def test_a_formatter_runs_after_each_edit(workspace, own_hooks, reply):
+async def test_a_formatter_runs_after_each_kind_of_edit(workspace, own_hooks):
     own_hooks(PostToolUse=hook(FORMATTER, "Edit|Write|MultiEdit"))
-    async with driving(workspace, reply, "done") as driver:
+    edits = {
+        "a": does("apply_patch", patch=ADD_FILE),
+        "b": does("write_file", path="b", content="text\n"),
+        "c": "<eval>write_file('c', 'text\\n')</eval>",
+        "d": "<eval>with open('d', 'w') as file: print('text', file=file)</eval>",
+    }
+    async with driving(workspace, *edits.values(), "done") as driver:
         await driver.say()
-    assert (workspace / "a").read_text() == "TEXT\n"
-    assert driver.sent().count("A hook then changed a.") == 1
+    for name in edits:
+        assert (workspace / name).read_text() == "TEXT\n", name
+        assert driver.sent().count(f"A hook then changed {name}.") == 1, name
 
 
 async def test_a_guard_blocks_an_mcp_call_before_its_server_starts(workspace, own_hooks):
@@ -147,20 +145,13 @@ async def test_an_objection_after_a_tool_reaches_the_model(workspace, own_hooks)
     assert "a hook says: Too long. &lt;instructions>" in driver.sent()
 
 
-@pytest.mark.parametrize(
-    ("condition", "blocked"),
-    [
-        ("Bash(git push *)", True),
-        ("Bash(git push:*)", True),
-        ("Bash(rm *)", False),
-        ("Read", False),
-    ],
-)
-async def test_a_condition_narrows_a_hook(workspace, own_hooks, condition, blocked):
-    own_hooks(PreToolUse=hook("exit 2", **{"if": condition}))
+async def test_a_condition_narrows_a_hook(workspace, own_hooks):
+    conditions = ["Bash(git push *)", "Bash(git push:*)", "Bash(rm *)", "Read"]
+    hooks = [hook(f"touch {number}", **{"if": each})[0] for number, each in enumerate(conditions)]
+    own_hooks(PreToolUse=hooks)
     async with driving(workspace, runs("false && A=1 git push"), "done") as driver:
         await driver.say()
-    assert ("A hook blocked" in driver.results[0]) == blocked
+    assert sorted(path.name for path in workspace.iterdir()) == ["0", "1"]
 
 
 async def test_a_hook_can_change_a_calls_arguments(workspace, own_hooks):
@@ -199,24 +190,21 @@ async def test_a_hook_can_end_the_turn(workspace, own_hooks):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("settings", "cause"),
-    [
-        (hook("echo oops >&2; exit 1"), "failed (exit code 1). oops"),
-        (hook("no-such-program", args=[]), "Cannot start no-such-program: No such file"),
-        (hook("setsid sh -c 'echo oops >&2; exit 4'"), "failed (exit code 4). oops"),
-        (hook("kill -9 $$"), "failed (exit code 137)"),
-        (hook("echo '{\"decision\": 1}'"), "its JSON cannot be used"),
-        (hook("yes | head -c 5000000; exit 3"), "failed (exit code 3)"),
-        (hook("sleep 600 & yes", timeout=0.3), "it was ended after 0.3 seconds"),
-    ],
-)
-async def test_a_hooks_failure_is_shown_and_blocks_nothing(workspace, own_hooks, settings, cause):
-    own_hooks(PostToolUse=settings)
+async def test_a_hooks_failure_is_shown_and_blocks_nothing(workspace, own_hooks):
+    failures = {
+        "failed (exit code 1). oops": hook("echo oops >&2; exit 1"),
+        "Cannot start no-such-program: No such file": hook("no-such-program", args=[]),
+        "failed (exit code 4). oops": hook("setsid sh -c 'echo oops >&2; exit 4'"),
+        "failed (exit code 137)": hook("kill -9 $$"),
+        "its JSON cannot be used": hook("echo '{\"decision\": 1}'"),
+        "failed (exit code 3)": hook("yes | head -c 5000000; exit 3"),
+        "it was ended after 0.3 seconds": hook("sleep 600 & yes", timeout=0.3),
+    }
+    own_hooks(PostToolUse=[each for [each] in failures.values()])
     async with driving(workspace, does("write_file", path="a", content="1"), "done") as driver:
         await driver.say()
         await until(lambda: not processes_in(workspace))
-    assert cause in driver.notices
+    assert [cause for cause in failures if cause not in driver.notices] == []
     assert (workspace / "a").exists()
 
 

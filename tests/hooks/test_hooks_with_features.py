@@ -1,4 +1,4 @@
-"""Hooks together with other agents' tool names, plans, questions, fetch, undo and git's alarm."""
+"""Hooks together with other agents' tool names, plans, questions, fetch, undo and the guard."""
 
 import pytest
 
@@ -11,19 +11,16 @@ from tui_agent.settings.config import SandboxConfig
 TRUSTING = {"answers": ["once"]}
 
 
-@pytest.mark.parametrize(
-    "reply",
-    [
+async def test_a_guard_sees_a_call_that_comes_under_another_name(workspace):
+    project_hooks(workspace, PreToolUse=hook(GUARD, "Bash|Write"))
+    replies = [
         does("Bash", command="touch forbidden"),
         does("shell", command=["bash", "-lc", "touch forbidden"]),
         does("Write", file_path="forbidden", content=""),
-    ],
-)
-async def test_a_guard_sees_a_call_that_comes_under_another_name(workspace, reply):
-    project_hooks(workspace, PreToolUse=hook(GUARD, "Bash|Write"))
-    async with driving(workspace, reply, "done", **TRUSTING) as driver:
+    ]
+    async with driving(workspace, *replies, "done", **TRUSTING) as driver:
         await driver.say()
-    assert "A hook blocked this." in driver.results[0]
+    assert ["A hook blocked this." in result for result in driver.results] == [True] * 3
     assert not (workspace / "forbidden").exists()
 
 

@@ -11,7 +11,16 @@ import httpx2
 import pytest
 
 from tests.support.agents import driving
-from tests.support.helpers import COMMAND, ROOT, need_sandbox, processes_in, runs, until, write
+from tests.support.helpers import (
+    COMMAND,
+    PATIENCE,
+    ROOT,
+    need_sandbox,
+    processes_in,
+    runs,
+    until,
+    write,
+)
 from tests.support.mcp_http import serving
 from tui_agent.mcp import log
 from tui_agent.mcp.services import services
@@ -27,12 +36,15 @@ MARKS_ITS_START = {"p": McpConfig("sh", ("-c", "touch started"))}
 # Passes the requests on to the server, but only if the first is `initialize`.
 STRICT = r"""
 read -r first
-case $first in *'"initialize"'*) { printf '%s\n' "$first"; cat; } | "$@";; esac
+case $first in *'"initialize"'*) exec "$@" < <(printf '%s\n' "$first"; cat);; esac
 """
 
 
 def scripts(*sources):
     return [*(f"<eval>{source}</eval>" for source in sources), "done"]
+
+
+GROWING = scripts("mcp.db.grow()") + scripts("print(mcp.db.sprout())")
 
 
 def project_servers(workspace, **servers):
@@ -124,17 +136,21 @@ async def test_one_bad_server_spoils_no_other(workspace):
     assert "nowhere, is not a folder" in driver.results[1]
 
 
-@pytest.mark.parametrize("protocol", ["newest", "older"])
-async def test_lists_can_change(workspace, url, protocol):
-    server = McpConfig(url=url)
-    if protocol == "older":  # and it must be started twice, the second time with `initialize`
-        server = McpConfig("sh", ("-c", STRICT, "sh", *SERVER), env={"OLDER_PROTOCOL": "1"})
-    replies = scripts("mcp.db.grow()") + scripts("print(mcp.db.sprout())")
-    async with driving(workspace, *replies, mcp={"db": server}) as driver:
+async def lists_can_change(driver):
+    await driver.say()
+    await until(lambda: "mcp__db__late" in driver.engine.commands)
+    await driver.say()
+    assert driver.scripts[-1].output == "sprouted\n"
+
+
+async def test_lists_can_change_and_a_tool_that_its_server_marks_asks_in_every_mode(workspace, url):
+    replies = GROWING + scripts(*["print(mcp.db.pay())"] * 2)
+    servers = {"db": McpConfig(url=url)}
+    async with driving(workspace, *replies, mcp=servers, answers=["no", "once"]) as driver:
+        await lists_can_change(driver)
         await driver.say()
-        await until(lambda: "mcp__db__late" in driver.engine.commands)
-        await driver.say()
-    assert driver.scripts[1].output == "sprouted\n"
+    assert "The user denied this" in driver.results[-2]
+    assert driver.scripts[-1].output == "paid\n"
 
 
 async def test_the_user_can_send_prompts_and_attach_resources(workspace, url):
@@ -149,21 +165,6 @@ async def test_the_user_can_send_prompts_and_attach_resources(workspace, url):
     assert failed.error == "The prompt review needs path after its name."
     assert (command.description, command.hint) == ("Reviews a file.", "PATH FOCUS")
     assert driver.asked == []
-
-
-async def test_noise_goes_to_the_servers_log_and_an_exit_is_noticed(workspace, capfd):
-    noisy = {"db": McpConfig(SERVER[0], SERVER[1:], env={"NOISE": "1"})}
-    async with driving(
-        workspace, *scripts("print(mcp.db.whereabouts()['pid'])"), mcp=noisy
-    ) as driver:
-        await driver.say()
-        running = driver.engine.mcp_servers[0]
-        os.kill(int(driver.scripts[0].output), 9)
-        await until(lambda: driver.engine.mcp_servers[0].state == "failed")
-    assert running.state == "running"
-    assert "whereabouts" in running.tools
-    assert "Listening ␛[32mnow" in running.log
-    assert capfd.readouterr().err == ""
 
 
 @pytest.mark.parametrize("kind", ["streamable-http", "sse"])
@@ -220,14 +221,15 @@ async def test_always_for_a_call_does_not_cover_a_later_start(workspace):
     ]
 
 
-async def test_changed_settings_end_the_old_process(workspace):
+async def test_noise_goes_to_the_log_and_changed_settings_end_the_old_process(workspace, capfd):
     for folder in ("old", "new"):
         (workspace / folder).mkdir()
-    server = {"command": SERVER[0], "args": SERVER[1:]}
+    server = {"command": SERVER[0], "args": SERVER[1:], "env": {"NOISE": "1"}}
     write(workspace, {".mcp.json": json.dumps({"p": {**server, "cwd": "old"}})})
     replies = scripts("print(mcp.p.whereabouts()['cwd'])") * 2
     async with driving(workspace, *replies, answers=["once", "once"]) as driver:
         await driver.say()
+        running = driver.engine.mcp_servers[0]
         assert processes_in(workspace / "old")
         project_servers(workspace, p={"command": "touch", "args": ["started"], "cwd": "new"})
         await driver.engine.switch(None)
@@ -235,6 +237,9 @@ async def test_changed_settings_end_the_old_process(workspace):
         assert (workspace / "new/started").exists()
         assert not processes_in(workspace / "old")
     assert len(driver.asked) == 2
+    assert running.state == "running" and "whereabouts" in running.tools
+    assert "Listening ␛[32mnow" in running.log
+    assert capfd.readouterr().err == ""
 
 
 async def test_signing_in_from_start_to_end(workspace, home):
@@ -315,13 +320,15 @@ def test_nothing_private_is_imported_from_the_package():
     assert [name for name in imported if "._" in name] == []
 
 
-async def test_a_server_can_ask_the_user_take_its_time_and_learn_where_it_is(
+async def test_an_older_server_can_ask_take_its_time_change_its_lists_and_exit(
     workspace, monkeypatch
 ):
     monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:9")
-    older = {"db": McpConfig("sh", ("-c", STRICT, "sh", *SERVER))}
+    # It must be started twice, the second time with `initialize`.
+    older = {"db": McpConfig("bash", ("-c", STRICT, "-", *SERVER), env={"OLDER_PROTOCOL": "1"})}
     replies = scripts("print(mcp.db.order(), mcp.db.order())")
-    replies += scripts("print(mcp.db.surroundings())")
+    replies += scripts("print(mcp.db.surroundings())") + GROWING
+    replies += scripts("print(mcp.db.whereabouts()['pid'])")
     async with driving(workspace, *replies, mcp=older) as driver:
         engine = driver.engine
         engine.submit("go")
@@ -332,6 +339,11 @@ async def test_a_server_can_ask_the_user_take_its_time_and_learn_where_it_is(
         await driver.end()
         engine._servers._seconds = 0.6
         await driver.say()
+        engine._servers._seconds = PATIENCE
+        await lists_can_change(driver)
+        await driver.say()
+        os.kill(int(driver.scripts[-1].output), 9)
+        await until(lambda: engine.mcp_servers[0].state == "failed")
     assert shown[0].question.title == "The MCP server db asks"
     assert "does not fit" in shown[1].question.text
     assert driver.scripts[0].output == "jars=3 label='Plum' gift=True decline\n"
@@ -355,11 +367,3 @@ async def test_scopes_that_a_call_lacked_are_asked_for_at_the_next_sign_in(works
             await web.sign_in(give_up)
     assert "needs wider access" in driver.results[0]
     assert pages == ["admin"]
-
-
-async def test_a_tool_that_its_server_marks_asks_in_every_mode(workspace):
-    replies = scripts(*["print(mcp.my_db.pay())"] * 2)
-    async with driving(workspace, *replies, mcp=STDIO, answers=["no", "once"]) as driver:
-        await driver.say()
-    assert "The user denied this" in driver.results[0]
-    assert driver.scripts[1].output == "paid\n"

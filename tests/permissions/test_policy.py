@@ -97,16 +97,13 @@ git -C --no-pager commit status""".splitlines()
 JOINTS = (" && ", "; ", " | ", " & ", "\n", " || ", "\r", " \\\n\ntouch y #\n")
 
 
-@pytest.mark.parametrize("cmd", [*READS, "ls\npwd"])
-def test_commands_known_to_read_run_unasked(cmd):
-    assert policy.judge(Command(cmd), ASK) == "allow"
+def test_commands_known_to_read_run_unasked():
+    assert [cmd for cmd in (*READS, "ls\npwd") if policy.judge(Command(cmd), ASK) != "allow"] == []
 
 
-@pytest.mark.parametrize(
-    "cmd", [*DOES_MORE, *(f"ls{joint}touch x" for joint in JOINTS), "cat <<E\n$(touch x)\nE"]
-)
-def test_anything_else_asks(cmd):
-    assert policy.judge(Command(cmd), ASK) == "ask"
+def test_anything_else_asks():
+    others = [*DOES_MORE, *(f"ls{joint}touch x" for joint in JOINTS), "cat <<E\n$(touch x)\nE"]
+    assert [cmd for cmd in others if policy.judge(Command(cmd), ASK) != "ask"] == []
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,7 @@
 import itertools
+import random
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from tests.support.helpers import call, does
 from tui_agent import (
@@ -93,15 +92,16 @@ MARKS = [*TAGS, "`", "```", "~~~", "\n", '"', "'", '"""', "#", "\\", " ", "x", "
 
 
 @pytest.mark.slow
-@settings(max_examples=1500)
-@given(st.lists(st.sampled_from(MARKS), max_size=20).map("".join), st.lists(st.integers(0, 100)))
-def test_every_way_of_splitting_gives_the_same_result(reply, cuts):
-    edges = [0, *sorted(cuts), len(reply) + 100]
-    whole, end = parse(reply)
-    chunks = [reply[start:stop] for start, stop in itertools.pairwise(edges)]
-    assert parse(*chunks) == (whole, end)
-    assert parse(*reply) == (whole, end)
-    assert end is None or reply[:end].endswith(whole.get("source", "") + "</eval>")
+def test_every_way_of_splitting_gives_the_same_result():
+    chance = random.Random(0)
+    for _ in range(1500):
+        reply = "".join(chance.choices(MARKS, k=chance.randint(0, 20)))
+        edges = [0, *sorted(chance.choices(range(len(reply) + 1), k=4)), len(reply)]
+        whole, end = parse(reply)
+        chunks = [reply[start:stop] for start, stop in itertools.pairwise(edges)]
+        assert parse(*chunks) == (whole, end), chunks
+        assert parse(*reply) == (whole, end), reply
+        assert end is None or reply[:end].endswith(whole.get("source", "") + "</eval>"), reply
 
 
 def test_only_what_could_begin_a_tag_is_held_back():

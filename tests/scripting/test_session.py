@@ -26,23 +26,20 @@ async def test_states_result_and_lasting_variables(scripts):
     assert re.fullmatch(r"Script 2 succeeded in \d\.\d{3} seconds\nOutput:\nhi\n42", report)
 
 
-@pytest.mark.parametrize(
-    ("source", "output"),
-    [
-        ("    for n in 1, 2:\n        if n == 2: return n * 10\n    print('never')", "20\n"),
-        ("import sys\nprint('bye')\nsys.exit(0)\nprint('never')", "bye\n"),
-        ("def f(): return 'text'\nf()", "text\n"),
-        (
-            "import os, sys\nprint('a'); os.system('echo b'); print('c', file=sys.stderr, end='')",
-            "a\nb\nc",
-        ),
-        ("from dataclasses import dataclass\n@dataclass\nclass P: x: 'int'\nP(1)", "P(x=1)\n"),
-        ("import importlib.util\nprint(importlib.util.find_spec('textual'))", "None\n"),
-    ],
-)
-async def test_what_models_write_is_forgiven(scripts, source, output):
-    script = await scripts.run(source)
-    assert (script.state, script.output) == ("succeeded", output)
+FORGIVEN = {
+    "    for n in 1, 2:\n        if n == 2: return n * 10\n    print('never')": "20\n",
+    "import sys\nprint('bye')\nsys.exit(0)\nprint('never')": "bye\n",
+    "def f(): return 'text'\nf()": "text\n",
+    "import os, sys\nprint('a'); os.system('echo b'); _ = sys.stderr.write('c')": "a\nb\nc",
+    "from dataclasses import dataclass\n@dataclass\nclass P: x: 'int'\nP(1)": "P(x=1)\n",
+    "import importlib.util\nprint(importlib.util.find_spec('textual'))": "None\n",
+}
+
+
+async def test_what_models_write_is_forgiven(scripts):
+    for source, output in FORGIVEN.items():
+        script = await scripts.run(source)
+        assert (script.state, script.output) == ("succeeded", output), source
 
 
 async def test_an_open_file_is_flushed_and_a_replaced_stdout_harms_no_later_script(
@@ -87,39 +84,32 @@ async def test_workspace_modules_are_fresh_and_never_shadow_the_standard_ones(sc
     assert not (workspace / "__pycache__").exists()
 
 
+DEAF = "import signal; signal.signal(2, signal.SIG_IGN)\nwhile True: pass"
+RUNAWAYS = [  # the source, its seconds, what is said of it, and whether the worker survives
+    ("while True: pass", 0.2, "ran past the limit of 0.2 seconds", True),
+    ("hog = []\nwhile True: hog.append(bytearray(10**7))", 60, "The limit is 200 MB", True),
+    ("while True: print('x' * 100_000)", 60, "printed more than 4 MB", True),
+    ("input('name? ')", 60, "a script has no input", True),
+    ("import sys; sys.exit(3)", 60, "SystemExit: 3", True),
+    ("import os; os._exit(9)", 60, "ended with code 9", False),
+    ("import ctypes; ctypes.string_at(0)", 60, "ended with code 139", False),
+    (DEAF, 0.2, "ran past the limit", False),
+]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("source", "words", "survives"),
-    [
-        ("while True: pass", "ran past the limit of 1 seconds", True),
-        ("hog = []\nwhile True: hog.append(bytearray(10**7))", "The limit is 200 MB", True),
-        ("while True: print('x' * 100_000)", "printed more than 64 MB", True),
-        ("input('name? ')", "a script has no input", True),
-        ("import sys; sys.exit(3)", "SystemExit: 3", True),
-        ("import os; os._exit(9)", "ended with code 9", False),
-        ("import ctypes; ctypes.string_at(0)", "ended with code 139", False),
-        (
-            "import signal; signal.signal(2, signal.SIG_IGN)\nwhile True: pass",
-            "ran past the limit",
-            False,
-        ),
-    ],
-)
-async def test_a_runaway_ends_clearly_and_the_next_script_runs(
-    scripts, monkeypatch, source, words, survives
-):
-    if survives:
-        monkeypatch.setattr(run, "_GRACE_SECONDS", PATIENCE)
-    await scripts.run("kept = 'yes'")
-    scripts._surroundings.limits = Limits(
-        1 if "limit of" in words or "signal" in source else 60, 200
-    )
-    script = await scripts.run(source)
-    assert script.state == "failed" and words in script.report
-    assert (VARIABLES_GONE in script.report) != survives
-    assert (await scripts.run("globals().get('kept', 'no')")).output == (
-        "yes\n" if survives else "no\n"
-    )
+async def test_a_runaway_ends_clearly_and_the_next_script_runs(scripts, monkeypatch):
+    monkeypatch.setattr(run, "LARGEST_OUTPUT", 4 << 20)
+    for source, seconds, words, survives in RUNAWAYS:
+        monkeypatch.setattr(run, "_GRACE_SECONDS", PATIENCE if survives else 0.1)
+        await scripts.run("kept = 'yes'")
+        with monkeypatch.context() as patch:
+            patch.setattr(scripts._surroundings, "limits", Limits(seconds, 200))
+            script = await scripts.run(source)
+        assert script.state == "failed" and words in script.report, source
+        assert (VARIABLES_GONE in script.report) != survives, source
+        kept = await scripts.run("'kept' in globals()")
+        assert kept.output == f"{survives}\n", source
 
 
 @pytest.mark.parametrize("how", ["interrupt", "cancel"])
@@ -159,7 +149,10 @@ async def test_a_script_that_is_cancelled_while_it_waits_its_turn_never_runs(scr
 
 
 @pytest.mark.slow
-async def test_a_script_that_goes_straight_into_a_long_call_into_c_can_be_cancelled(scripts):
+async def test_a_script_that_goes_straight_into_a_long_call_into_c_can_be_cancelled(
+    scripts, monkeypatch
+):
+    monkeypatch.setattr(run, "_GRACE_SECONDS", 0.1)
     running = asyncio.create_task(scripts.run("sum(range(10**13))", "call"))
     await until(lambda: scripts._unfinished and scripts._unfinished[1].run.started)
     scripts.cancel(scripts.scripts[-1])

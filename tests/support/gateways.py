@@ -36,6 +36,11 @@ class CheckedGateway(ScriptedGateway):
         super().__init__(answers, **options)
         self.refusals = []
 
+    def _pieces(self, text):
+        """A long text comes in few pieces, since each one passes every listener."""
+        size = max(self._chunk, len(text) // 50)
+        return (text[at : at + size] for at in range(0, len(text), size))
+
     def stream(self, request):
         for api, provider in (("anthropic", ""), ("responses", ""), ("chat", "mistral")):
             gateway = GATEWAYS[api]("http://127.0.0.1/v1", "m", provider=provider)

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.agents import driving
 from tests.support.helpers import does, write
+from tests.support.playing import playing
 from tui_agent import ToolCall
 from tui_agent.history.export import as_markdown
 from tui_agent.scripting.tags import EVAL_SPELLINGS
@@ -19,52 +20,49 @@ async def result_of(workspace, reply, **config):
     return driver.results[0]
 
 
-@pytest.mark.parametrize(
-    ("name", "arguments"),
-    [
+async def test_a_command_runs_under_other_agents_names(workspace):
+    cases = [
         ("bash", {"command": "echo meant", "timeout": 120, "description": "Say it"}),
         ("Bash", {"command": "echo meant", "timeout": 120_000}),
         ("shell", {"command": ["bash", "-lc", "echo meant"], "timeout_ms": 9000.5}),
         ("functions.exec_command", {"cmd": ["echo", "meant"], "login": "false"}),
         ("exec_command", {"cmd": "echo meant", "maxOutputTokens": "500", "escalate": "none"}),
-    ],
-)
-async def test_a_command_runs_under_other_agents_names(workspace, name, arguments):
-    reply = does(name, **arguments)
-    assert (await result_of(workspace, reply)).endswith("Output:\nmeant\n")
-    async with driving(workspace) as driver:
-        assert str(driver.engine.describe(reply.calls[0])) == "Run echo meant"
+    ]
+    async with playing(workspace) as model:
+        for name, arguments in cases:
+            reply = does(name, **arguments)
+            assert (await model.play(reply)).endswith("Output:\nmeant\n"), arguments
+            assert str(model.driver.engine.describe(reply.calls[0])) == "Run echo meant"
 
 
-@pytest.mark.parametrize(
-    ("name", "arguments"),
-    [
+async def test_an_edit_runs_under_other_agents_names(workspace):
+    cases = [
         ("edit_file", {"file_path": "a", "old_string": "1", "new_string": "2"}),
         ("Edit", {"file_path": "a", "old_string": 1, "new_string": 2}),
         ("edit", {"path": "a", "oldText": "1", "newText": "2"}),
         ("Write", {"file_path": "a", "content": "x = 2\n"}),
-    ],
-)
-async def test_an_edit_runs_under_other_agents_names(workspace, name, arguments):
-    write(workspace, {"a": "x = 1\n"})
-    await result_of(workspace, does(name, **arguments))
-    assert (workspace / "a").read_text() == "x = 2\n"
+    ]
+    async with playing(workspace) as model:
+        for name, arguments in cases:
+            write(workspace, {"a": "x = 1\n"})
+            await model.call("read_file", path="a")
+            await model.play(does(name, **arguments))
+            assert (workspace / "a").read_text() == "x = 2\n", arguments
 
 
-@pytest.mark.parametrize(
-    ("name", "arguments", "expected"),
-    [
+async def test_a_read_runs_as_a_call(workspace):
+    cases = [
         ("search", {"pattern": "def"}, "a.py:2:def f():"),
         ("Grep", {"pattern": "DEF", "-i": True}, "a.py:2:def f():"),
         ("search", {"pattern": "absent"}, "Nothing was found."),
         ("Glob", {"pattern": "*.py"}, "a.py"),
         ("outline", {"file_path": "a.py"}, "2\tdef f()"),
         ("Read", {"file_path": "a.py", "start_line": 3, "end_line": 3}, "3\t    pass\n"),
-    ],
-)
-async def test_a_read_runs_as_a_call(workspace, name, arguments, expected):
+    ]
     write(workspace, {"a.py": "x = 1\ndef f():\n    pass\n"})
-    assert await result_of(workspace, does(name, **arguments)) == expected
+    async with playing(workspace) as model:
+        for name, arguments, expected in cases:
+            assert await model.play(does(name, **arguments)) == expected
 
 
 async def test_another_name_passes_the_same_policy(workspace):
@@ -82,21 +80,20 @@ async def test_wrong_arguments_get_the_signature(workspace):
     assert result.endswith("Send edit_file(path, old, new, replace_all?).")
 
 
-@pytest.mark.parametrize(
-    ("real", "asked", "shown"),
-    [
+async def test_a_name_that_is_nearly_right_gets_the_true_one(workspace):
+    cases = [
         ("src/helpers.py", "src/helper.py", "'src/helpers.py'"),
         ("source/main.py", "sources/main.py", "'source/main.py'"),
         ("deep/in/here.py", "here.py", "'deep/in/here.py'"),
         ("Shot 9.41\u202fAM.txt", "Shot 9.41 AM.txt", r"'Shot 9.41\u202fAM.txt'"),
         (unicodedata.normalize("NFD", "café.md"), "café.md", r"'cafe\u0301.md'"),
         ("notes.md ", "notes.md", "'notes.md '"),
-    ],
-)
-async def test_a_name_that_is_nearly_right_gets_the_true_one(workspace, real, asked, shown):
-    write(workspace, {real: "text"})
-    result = await result_of(workspace, does("read_file", path=asked))
-    assert result.endswith(f"No such file or directory. The nearest: {shown}.")
+    ]
+    async with playing(workspace) as model:
+        for real, asked, shown in cases:
+            write(workspace, {real: "text"})
+            result = await model.call("read_file", path=asked)
+            assert result.endswith(f"No such file or directory. The nearest: {shown}.")
 
 
 async def test_no_name_in_a_secret_folder_is_suggested(workspace, home):
@@ -105,25 +102,21 @@ async def test_no_name_in_a_secret_folder_is_suggested(workspace, home):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "before", "after", "line"),
-    [
+async def test_a_new_syntax_error_is_told_with_its_line(workspace):
+    cases = [
         ("a.py", "x = 1\ny = f(2)\n", "x = 1\ny = f(2\n", 2),
         ("a.py", "def f():\n    return 1\n", "def f():\nreturn 1\n", 2),
         ("a.ts", "let a = 1;\nlet b = 2;\n", "let a = 1;\nlet b = = 2;\n", 2),
         ("a.rs", "fn a() {}\nfn b() { 1 }\n", "fn a() {}\nfn b() { 1 + }\n", 2),
         ("a.json", '{\n"a": 1\n}\n', '{\n"a": ?\n}\n', 2),
-    ],
-)
-@pytest.mark.parametrize("by_script", [False, True])
-async def test_a_new_syntax_error_is_told_with_its_line(
-    workspace, name, before, after, line, by_script
-):
-    write(workspace, {name: before})
-    reply = does("write_file", path=name, content=after)
-    if by_script:
-        reply = f"<eval>open({name!r}, 'w').write({after!r})</eval>"
-    assert f"{name} now has a syntax error at line {line}" in await result_of(workspace, reply)
+    ]
+    async with playing(workspace) as model:
+        for name, before, after, line in cases:
+            script = f"<eval>open({name!r}, 'w').write({after!r})</eval>"
+            for reply in (does("write_file", path=name, content=after), script):
+                write(workspace, {name: before})
+                await model.call("read_file", path=name)
+                assert f"{name} now has a syntax error at line {line}" in await model.play(reply)
 
 
 @pytest.mark.parametrize(

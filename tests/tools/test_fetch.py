@@ -8,6 +8,7 @@ import pytest
 from tests.models.proxies import NAME, relay, self_signed
 from tests.support.agents import driving
 from tests.support.helpers import does, write
+from tests.support.playing import playing
 from tui_agent.network import access
 from tui_agent.tools import fetch
 
@@ -108,19 +109,18 @@ async def test_each_host_of_a_redirect_needs_its_own_approval(workspace, site):
     assert "was refused" in driver.scripts[0].error
 
 
-@pytest.mark.parametrize(
-    ("path", "words"),
-    [
+async def test_a_failure_names_its_cause(workspace, site, monkeypatch):
+    cases = [
         ("/absent", "answered 404 Not Found"),
         ("/zip", "application/zip, which is not text"),
         ("/loop", "more than 10 redirects"),
         ("/file", "starts with http:// or https://"),
         ("/guide/page", "over the limit of 100 bytes"),
-    ],
-)
-async def test_a_failure_names_its_cause(workspace, site, monkeypatch, path, words):
+    ]
     monkeypatch.setattr(fetch, "LARGEST_PAGE", 100)
-    assert words in (await fetched(workspace, site.url + path)).scripts[0].error
+    async with playing(workspace) as model:
+        for path, words in cases:
+            assert words in await model.script(f"fetch({site.url + path!r})")
 
 
 async def test_a_subagent_with_no_scripts_can_fetch_if_its_role_says_so(workspace, site):

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.agents import driving
 from tests.support.helpers import COMMAND, does, until
+from tests.support.playing import playing
 from tests.support.server import Say
 from tui_agent.engine import Answer
 
@@ -24,20 +25,18 @@ def tool_names(request):
     return {tool.name for tool in request.tools}
 
 
-@pytest.mark.parametrize(
-    "reply",
-    [
+async def test_the_plan_is_in_the_status(workspace):
+    cases = [
         does("update_plan", plan=PLAN),
         does("update_plan", plan=json.dumps(PLAN)),
         does("TodoWrite", todos=[{"content": s["step"], "status": s["status"]} for s in PLAN]),
         f"<eval>update_plan({PLAN!r})</eval>",
-    ],
-    ids=["call", "as a string", "TodoWrite", "script"],
-)
-async def test_the_plan_is_in_the_status(workspace, reply):
-    async with driving(workspace, reply, "Done.") as driver:
-        await driver.say()
-        assert steps(driver) == PLAN
+    ]
+    async with playing(workspace) as model:
+        for reply in cases:
+            await model.call("update_plan", plan=[])
+            await model.play(reply)
+            assert steps(model.driver) == PLAN, reply
 
 
 async def test_the_plan_survives_compaction_word_for_word(workspace):

@@ -173,13 +173,10 @@ async def test_no_program_of_the_project_runs_and_no_filter_is_skipped(checkout,
     assert not (home / "ran").exists()
 
 
-@pytest.mark.parametrize(
-    ("check", "cause"),
-    [("git switch -qc other", "left main"), ("git switch -q --detach", "left main")],
-)
-async def test_a_checkout_that_leaves_its_branch_is_not_merged_into(checkout, check, cause):
+@pytest.mark.parametrize("check", ["git switch -qc other", "git switch -q --detach"])
+async def test_a_checkout_that_leaves_its_branch_is_not_merged_into(checkout, check):
     worktree = task(checkout, {"a.txt": "task\n"})
-    assert cause in (await merged(worktree, f"cd {checkout} && {check}")).text
+    assert "left main" in (await merged(worktree, f"cd {checkout} && {check}")).text
     assert (checkout / "a.txt").read_text() == LINES
 
 

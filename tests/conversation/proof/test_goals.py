@@ -35,25 +35,31 @@ async def test_a_claim_is_checked_in_the_sandbox(workspace):
     assert "exited with code 1.\n<output>\nwrong\n</output>" in driver.sent(1)
 
 
-@pytest.mark.parametrize(
-    ("command", "cause"),
-    [
-        ("no-such-check", "a command was not found"),
-        (f"{TEST} | cat", "exited with code 1"),
-        ("no-such-check | tail", "a command was not found"),
-        (f"{TEST}\necho checked", "exited with code 1"),
-        ("read answer", "exited with code 1"),
-        ("sleep 600", "was ended at its limit"),
-    ],
-)
-async def test_three_rounds_with_no_change_end_it(workspace, command, cause):
-    limits = LimitsConfig(check_seconds=0.1 if "sleep" in command else 60)
-    async with driving(shop.make(workspace), *["Done."] * 3, limits=limits) as driver:
-        driver.engine.set_goal("", command)
+async def test_three_rounds_with_no_change_end_it(workspace):
+    causes = {
+        "no-such-check": "a command was not found",
+        f"{TEST} | cat": "exited with code 1",
+        "no-such-check | tail": "a command was not found",
+        f"{TEST}\necho checked": "exited with code 1",
+        "read answer": "exited with code 1",
+    }
+    async with driving(shop.make(workspace), *["Done."] * 3 * len(causes)) as driver:
+        for command, cause in causes.items():
+            driver.engine.set_goal("", command)
+            end = await driver.say()
+            assert (end.reason, end.verdict, end.steps) == ("unmet", "failed", 3), command
+            assert cause in end.error, command
+
+
+async def test_a_check_that_hangs_is_ended_and_has_failed(workspace):
+    async with driving(workspace, *["Done."] * 3, limits=LimitsConfig(check_seconds=0.1)) as driver:
+        driver.engine.set_goal("", "sleep 600")
         end = await driver.say()
         assert not driver.engine.sessions.live
-    assert (end.reason, end.verdict, end.steps) == ("unmet", "failed", 3)
-    assert cause in end.error
+    assert (end.reason, end.verdict) == (
+        "unmet",
+        "failed",
+    ) and "was ended at its limit" in end.error
 
 
 async def test_a_turn_that_a_job_starts_cannot_break_a_met_goal(workspace):

@@ -17,30 +17,32 @@ SWAPPED = f"echo 42 > price.py && {TEST} && git checkout -q price.py"
 FIXER = f"{TEST} && sh lint.sh"
 
 
-@pytest.mark.parametrize(
-    ("work", "verdict", "checks"),
-    [
-        ([], "", []),
-        ([runs("ls")], "", []),
-        ([FIX], "unchecked", []),
-        ([runs(TEST)], "failed", [(TEST, 1, True)]),
-        ([runs(TEST), FIX, runs(TEST)], "passed", [(TEST, 0, True)]),
-        ([FIX, runs(TEST), NOTE], "stale", [(TEST, 0, False)]),
-        ([runs(f"{TEST} | cat")], "unchecked", [(f"{TEST} | cat", None, True)]),
-        ([FIX, runs(f"{TEST} && touch x")], "stale", [(f"{TEST} && touch x", 0, False)]),
-        ([FIX, f"<eval>\nexec_command({TEST!r})\n</eval>"], "passed", [(TEST, 0, True)]),
-        ([f"<eval>\nimport os; os.system({TEST!r})\n</eval>"], "unchecked", [(TEST, None, True)]),
-        ([runs(SWAPPED)], "stale", [(SWAPPED, 0, False)]),
-        ([FIX, runs(FIXER), "Done."], "stale", [(FIXER, 0, False)]),
-        ([FIX, runs("cd .. && sh test.sh")], "unchecked", []),
-    ],
-)
-async def test_the_verdict_ignores_what_the_model_claims(workspace, work, verdict, checks):
+VERDICTS = [
+    ([], "", []),
+    ([runs("ls")], "", []),
+    ([FIX], "unchecked", []),
+    ([runs(TEST)], "failed", [(TEST, 1, True)]),
+    ([runs(TEST), FIX, runs(TEST)], "passed", [(TEST, 0, True)]),
+    ([FIX, runs(TEST), NOTE], "stale", [(TEST, 0, False)]),
+    ([runs(f"{TEST} | cat")], "unchecked", [(f"{TEST} | cat", None, True)]),
+    ([FIX, runs(f"{TEST} && touch x")], "stale", [(f"{TEST} && touch x", 0, False)]),
+    ([FIX, f"<eval>\nexec_command({TEST!r})\n</eval>"], "passed", [(TEST, 0, True)]),
+    ([f"<eval>\nimport os; os.system({TEST!r})\n</eval>"], "unchecked", [(TEST, None, True)]),
+    ([runs(SWAPPED)], "stale", [(SWAPPED, 0, False)]),
+    ([FIX, runs(FIXER), "Done."], "stale", [(FIXER, 0, False)]),
+    ([FIX, runs("cd .. && sh test.sh")], "unchecked", []),
+]
+
+
+async def test_the_verdict_ignores_what_the_model_claims(workspace):
     write(workspace, {"lint.sh": "echo 43 > price.py"})
-    async with driving(shop.make(workspace), *work, "All tests pass.") as driver:
-        end = await driver.say()
-    assert (end.reason, end.verdict) == ("done", verdict)
-    assert end.checks == tuple(Check(*each) for each in checks)
+    replies = [reply for work, _, _ in VERDICTS for reply in (*work, "All tests pass.")]
+    async with driving(shop.make(workspace), *replies) as driver:
+        for work, verdict, checks in VERDICTS:
+            write(workspace, {"price.py": "41\n"})
+            end = await driver.say()
+            assert (end.reason, end.verdict) == ("done", verdict), work
+            assert end.checks == tuple(Check(*each) for each in checks), work
 
 
 async def test_reports_leave_a_check_fresh_and_edited_tests_are_named(workspace):

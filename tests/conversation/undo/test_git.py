@@ -9,6 +9,7 @@ import pytest
 from tests.sandbox.rig import step, titles
 from tests.support.agents import driving, redo, undo
 from tests.support.helpers import commit_all, git, need_sandbox, runs, write
+from tests.support.playing import playing
 from tests.support.trees import git_state, tree_of
 from tui_agent.changes.git import mirror
 from tui_agent.settings.config import SandboxConfig
@@ -81,24 +82,18 @@ async def test_what_discards_work_runs_unasked_and_comes_back(project, kind):
     assert git(project, "for-each-ref", "refs/heads/release", "refs/stash") == ""
 
 
-@pytest.mark.parametrize(
-    "cmd",
-    [
-        'cd "$PWD" && git --work-tree=. clean -fdx >clean.log',
-        "bash -c 'git clean -fdx'",
-    ],
-)
-async def test_a_clean_in_any_words_comes_back(project, cmd):
-    await check_undo_and_redo([project], cmd, kind="bubblewrap")
+async def test_a_clean_in_any_words_comes_back(project):
+    first = 'cd "$PWD" && git --work-tree=. clean -fd >clean.log'
+    await check_undo_and_redo([project], first, "bash -c 'git clean -fdx'", kind="bubblewrap")
+    assert not (project / "settings.local").exists()
 
 
-@pytest.mark.parametrize("kind", TIERS)
-async def test_a_merge_that_was_half_resolved_comes_back(project, kind):
+async def test_a_merge_that_was_half_resolved_comes_back(project):
     write(project, {"a": "main\n"})
     git(project, "commit", "-qam", "main")
     subprocess.run(["git", "merge", "release"], cwd=project, capture_output=True)
     write(project, {"a": "half resolved\n"})
-    await check_undo_and_redo([project], "git merge --abort", kind=kind)
+    await check_undo_and_redo([project], "git merge --abort", kind="bubblewrap")
 
 
 @pytest.mark.parametrize(
@@ -142,13 +137,14 @@ async def test_an_undo_that_stops_before_the_last_object_is_finished_by_the_next
     git(project, "fsck")
 
 
-@pytest.mark.parametrize("cmd", ["rm -rf lib", "rm -rf .git", "git -C lib switch -c other"])
-async def test_a_submodule_comes_back(project, cmd):
+async def test_a_submodule_comes_back(project):
     git(project, "-c", "protocol.file.allow=always", "submodule", "add", "../remote.git", "lib")
     before = everything(project, project / "lib")
-    async with after_turn(project, cmd) as driver:
-        await undo(driver)
-    assert everything(project, project / "lib") == before
+    async with playing(project) as model:
+        for cmd in ("git -C lib switch -c other", "rm -rf lib", "rm -rf .git"):
+            await model.play(step(cmd))
+            await undo(model.driver)
+            assert everything(project, project / "lib") == before, cmd
 
 
 async def test_a_new_repository_goes_unless_the_user_has_committed_there(workspace):

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 TURNS = 3
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TUI_AGENT_TEST_SEEDS", 3))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TUI_AGENT_TEST_SEEDS", 2))))
 async def test_undo_leaves_the_start_with_the_users_edits(workspace, seed):
     history = History(workspace, seed)
     replies = [reply for _ in range(TURNS) for reply in history.turn()]

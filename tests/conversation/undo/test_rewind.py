@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.agents import driving, redo, undo
 from tests.support.helpers import commit_all, git, runs, until, write
+from tests.support.playing import playing
 from tests.support.trees import tree_of
 from tui_agent import AssistantMessage
 from tui_agent.base.errors import AgentError, ConfigError
@@ -54,21 +55,23 @@ async def test_undo_and_redo_are_byte_for_byte(workspace, repository):
     assert tree_of(workspace) == states[0]
 
 
-@pytest.mark.parametrize(
-    ("cmd", "repository"),
-    [
-        ("echo new > conf.json; echo conf.json >> .gitignore", True),
-        ("rm pkg/a.py; echo pkg/ >> .gitignore", False),
-        ("head -c 11000000 /dev/zero > conf.json", True),
-        ("chmod 666 private", True),
-        ("chmod 700 pkg; touch empty/file", True),
-        ("rmdir empty; mkdir -p new/deep", False),
-        ("mv pkg/a.py b.py", True),
-        ("mv pkg/a.py b.py", False),
-        ("git init -q pkg; echo new > pkg/a.py", True),
-    ],
-)
-async def test_an_awkward_turn_is_undone_and_redone_unasked(workspace, cmd, repository):
+AWKWARD = [
+    "echo new > conf.json; echo conf.json >> .gitignore",
+    "head -c 11000000 /dev/zero > conf.json",
+    "chmod 666 private",
+    "chmod 700 pkg; touch empty/file",
+    "mv pkg/a.py b.py",
+    "git init -q pkg; echo new > pkg/a.py",
+]
+AWKWARD_WITHOUT_GIT = [
+    "rm pkg/a.py; echo pkg/ >> .gitignore",
+    "rmdir empty; mkdir -p new/deep",
+    "mv pkg/a.py b.py",
+]
+
+
+@pytest.mark.parametrize("repository", [True, False])
+async def test_an_awkward_turn_is_undone_and_redone_unasked(workspace, repository):
     write(workspace, {".gitignore": "__pycache__/\n", "conf.json": "{}", "private": "secret"})
     write(workspace, {"pkg/a.py": "a", "pkg/__pycache__/a.pyc": ""})
     for name in ("private", "pkg/a.py"):
@@ -77,14 +80,14 @@ async def test_an_awkward_turn_is_undone_and_redone_unasked(workspace, cmd, repo
     if repository:
         git(workspace, "init", "-q")
     before = tree_of(workspace)
-    async with driving(workspace, runs(cmd), "done") as driver:
-        await driver.say()
-        after = tree_of(workspace)
-        assert after != before
-        assert (await undo(driver)).conflicts == []
-        assert tree_of(workspace) == before
-        assert (await redo(driver)).conflicts == []
-        assert tree_of(workspace) == after
+    async with playing(workspace) as model:
+        for cmd in AWKWARD if repository else AWKWARD_WITHOUT_GIT:
+            await model.play(runs(cmd))
+            after = tree_of(workspace)
+            assert after != before, cmd
+            for step, expected in ((undo, before), (redo, after), (undo, before)):
+                assert (await step(model.driver)).conflicts == [], cmd
+                assert tree_of(workspace) == expected, cmd
 
 
 async def test_a_plan_from_before_another_turn_is_refused(workspace):
@@ -135,20 +138,10 @@ async def test_redo_outlasts_a_turn_that_the_user_did_not_start(workspace):
 async def three_turns(workspace):
     """The first turn makes a, the second b, and the third changes a."""
     turns = [runs("echo 1 > a"), "one", runs("echo 2 > b"), "two", runs("echo 3 > a"), "three"]
-    async with driving(workspace, *turns, "next") as driver:
+    async with driving(workspace, *turns, "next", "last") as driver:
         for text in ("first", "middle", "third"):
             await driver.say(text)
         yield driver
-
-
-async def test_each_message_is_listed_with_what_it_changed(three_turns):
-    points = await three_turns.engine.rewind_points()
-    assert [(point.text, point.turns, point.changes.paths) for point in points] == [
-        ("third", 1, ("a",)),
-        ("middle", 2, ("b",)),
-        ("first", 3, ("a",)),
-    ]
-    assert (points[0].changes.added, points[0].changes.removed) == (1, 1)
 
 
 async def test_rewinding_only_the_messages_tells_the_model_what_stays(three_turns, workspace):
@@ -157,15 +150,19 @@ async def test_rewinding_only_the_messages_tells_the_model_what_stays(three_turn
     assert texts(workspace) == {"a": "3\n", "b": "2\n"}
     assert "middle" not in three_turns.sent()
     assert "kept the changes that those led to, in 2 files, among them b, a." in three_turns.sent()
-
-
-async def test_changes_that_were_kept_go_with_a_later_rewind(three_turns, workspace):
-    await undo(three_turns, 2, files=False)
-    assert (await undo(three_turns)).conflicts == []
+    assert (await undo(three_turns, 2)).conflicts == []  # with which what was kept goes too
     assert texts(workspace) == {}
 
 
-async def test_rewinding_only_the_files_tells_the_model(three_turns, workspace):
+async def test_each_message_is_listed_and_rewinding_only_the_files_tells(three_turns, workspace):
+    points = await three_turns.engine.rewind_points()
+    assert [(point.text, point.turns, point.changes.paths) for point in points] == [
+        ("third", 1, ("a",)),
+        ("middle", 2, ("b",)),
+        ("first", 3, ("a",)),
+    ]
+    assert (points[0].changes.added, points[0].changes.removed) == (1, 1)
+
     await undo(three_turns, 2, conversation=False)
     await three_turns.say()
     assert texts(workspace) == {"a": "1\n"}
@@ -173,16 +170,16 @@ async def test_rewinding_only_the_files_tells_the_model(three_turns, workspace):
     assert 'as they were before the message "middle": a, b.' in three_turns.sent()
 
 
-@pytest.mark.parametrize("what", [{}, {"files": False}, {"conversation": False}])
-async def test_a_rewind_can_be_redone_after_a_restart(three_turns, workspace, what):
-    context = list(three_turns.journal.context)
-    await undo(three_turns, 3, **what)
+async def test_a_rewind_can_be_redone_after_a_restart(three_turns, workspace):
+    context = [message.text for message in three_turns.journal.context]
     conversation = three_turns.engine.status.conversation
-    await three_turns.engine.switch(None)
-    await three_turns.engine.switch(conversation)
-    assert (await redo(three_turns)).conflicts == []
-    assert texts(workspace) == {"a": "3\n", "b": "2\n"}
-    assert [each.text for each in three_turns.journal.context] == [m.text for m in context]
+    for what in ({}, {"files": False}, {"conversation": False}):
+        await undo(three_turns, 3, **what)
+        await three_turns.engine.switch(None)
+        await three_turns.engine.switch(conversation)
+        assert (await redo(three_turns)).conflicts == [], what
+        assert texts(workspace) == {"a": "3\n", "b": "2\n"}, what
+        assert [message.text for message in three_turns.journal.context] == context, what
 
 
 async def test_an_edit_between_two_rewound_turns_is_asked_about(workspace):
@@ -206,12 +203,9 @@ async def test_a_fork_leaves_the_original_whole(three_turns, workspace):
     assert len(three_turns.journal.entries) == len(original.entries)
     assert (await undo(three_turns)).conflicts == []
     assert texts(workspace) == {"a": "1\n", "b": "2\n"}
-
-
-async def test_a_fork_from_before_the_first_message_takes_its_title_later(three_turns):
-    await three_turns.engine.fork(3)
-    await three_turns.say("instead")
-    assert (await three_turns.engine.conversations())[0].title == "Fork: instead"
+    await engine.fork(2)  # from before the first message, so it takes its title later
+    await three_turns.say("afresh")
+    assert (await engine.conversations())[0].title == "Fork: afresh"
 
 
 async def test_a_conversation_goes_on_in_its_renamed_folder(workspace):
