@@ -4,11 +4,12 @@ import os
 import pytest
 
 from tests.support.agents import driving
-from tests.support.helpers import PNG, call, does, need_sandbox, runs, until, write
+from tests.support.helpers import PATIENCE, PNG, call, does, need_sandbox, runs, until, write
 from tui_agent import AssistantMessage, GatewayError, Reply, ToolCall
 from tui_agent.engine import Answer
 from tui_agent.permissions.policy import Allowance
 from tui_agent.permissions.saved_answers import SavedAnswers
+from tui_agent.tools.commands import sessions
 
 
 async def results(workspace, *replies, **options):
@@ -299,3 +300,12 @@ async def test_a_read_that_fails_has_not_seen_the_file(workspace):
         await driver.say()
     assert "has changed since you read it" in driver.results[2]
     assert (workspace / "f.txt").read_text() == "the user's\n"
+
+
+@pytest.mark.parametrize("hasty", [{"yield_time_ms": 0}, {"wait_for": "found"}])
+async def test_a_quick_command_gets_time_to_end(workspace, monkeypatch, hasty):
+    monkeypatch.setattr(sessions, "GRACE_SECONDS", PATIENCE)
+    call = does("exec_command", cmd="echo found; sleep 0.05; exit 3", **hasty)
+    async with driving(workspace, call, "Done.") as driver:
+        await driver.say()
+    assert "exited with code 3" in driver.results[0]

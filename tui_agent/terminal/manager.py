@@ -67,6 +67,7 @@ class WaitOptions(Struct, frozen=True):
     steering: Steering | None = None
     scripted: bool = False  # its polls cost no tokens, so they need not grow longer
     view: View = "plain"  # of a full-screen program
+    grace_seconds: float = 0  # that a new command gets to end in, however soon the window does
 
 
 class SessionManager:
@@ -228,6 +229,8 @@ class SessionManager:
                 elif data:
                     window.notes.append("the input was not sent")
                 await window.wait(session)
+                if (rest := wait.grace_seconds - session.age) > 0:
+                    await YieldWindow(rest, None, poll=False, user_present=False).wait(session)
             return await collect(
                 session,
                 wait.budget,

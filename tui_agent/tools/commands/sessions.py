@@ -18,6 +18,9 @@ from tui_agent.tools.commands.sandbox_notes import SandboxNotes
 from tui_agent.tools.events import CallAttached, Emit
 from tui_agent.tools.tool import Caller, Outcome
 
+# A quick command that came back as still running would cost the model a step, or confuse it.
+GRACE_SECONDS = 0.15
+
 
 class AgentSessions:
     """One agent's dealings with sessions.
@@ -69,12 +72,13 @@ class AgentSessions:
         types: bool = False,
     ) -> WaitOptions:
         """Gives the wait that a call asks for. The user's message ends no script's."""
-        steering = None if caller.is_script else self._steering
         limit = output_limit(tokens, caller)
-        view: View = "changes" if types else "whole"
         if caller.is_script:
-            view = "script"
-        return WaitOptions(milliseconds, wait_for, limit, steering, caller.is_script, view)
+            return WaitOptions(milliseconds, wait_for, limit, scripted=True, view="script")
+        view: View = "changes" if types else "whole"
+        return WaitOptions(
+            milliseconds, wait_for, limit, self._steering, view=view, grace_seconds=GRACE_SECONDS
+        )
 
     def wake_pattern(self, notify: bool, wake_on: str | None) -> Any:
         """Checks a call's wish to be woken, and gives its compiled pattern if it has one."""
