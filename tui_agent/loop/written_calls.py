@@ -34,7 +34,7 @@ def with_written_call(reply: Reply, names: Container[str]) -> Reply:
     The text after it is dropped, since the model wrote that without the result.
     """
     message = reply.message
-    if message.calls or reply.finish != "stop":
+    if message.calls or reply.finish == "pause":
         return reply
     found = _json_call(_prose(message.text), names)
     if found is None:
