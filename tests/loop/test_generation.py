@@ -233,9 +233,16 @@ async def test_a_call_written_as_json_runs_and_its_imagined_result_is_dropped(ri
     assert "It said" not in rig.server.requests[1].text
 
 
-async def test_a_call_in_a_fence_never_runs(rig):
-    end = await rig.turn(*[CALLS_AS_TEXT[-1]] * 9, persevere=True)
-    assert (end.reason, end.steps, rig.probe.ran) == ("done", 2, [])
+async def test_a_call_in_a_fence_runs_once_the_model_has_confirmed_that_it_means_such_calls(rig):
+    end = await rig.turn(*[CALLS_AS_TEXT[-1]] * 3, "all done", persevere=True)
+    assert (end.text, rig.probe.ran) == ("all done", ["a", "a"])
+    assert [message.text for message in rig.messages[3:6:2]] == ["I will look:"] * 2
+
+
+async def test_a_model_that_makes_real_calls_may_show_one_in_a_fence(rig):
+    example = CALLS_AS_TEXT[-1]
+    end = await rig.turn(example, probes("b"), example, persevere=True)
+    assert (end.text, rig.probe.ran) == (example, ["b"])
 
 
 @pytest.mark.parametrize("text", CALLS_AS_TEXT)

@@ -1,15 +1,21 @@
 """Notices a reply that would end the turn by mistake: an empty one, or a call written as text."""
 
 from collections.abc import Container
+from typing import Literal
 
 from tui_agent.base.errors import AgentError
+from tui_agent.loop.events import Reply
 from tui_agent.loop.messages import AssistantMessage
-from tui_agent.loop.written_calls import has_unread_call, shows_call
+from tui_agent.loop.written_calls import has_unread_call, shows_call, with_written_call
 
 EMPTY = "Your reply was empty. Go on with the task, or say what you did if it is finished."
 CALL_AS_TEXT = (
     "You wrote a tool call as text, so nothing ran. Make it a real call, or send only this line, "
     'with no code fence: {"name": TOOL, "arguments": {...}}'
+)
+CALL_IN_FENCE = (
+    "You wrote a tool call as text, in a code fence, so nothing ran. "
+    "If you send it again, it will run. If it was only an example, answer without it."
 )
 MAX_CALLS_AS_TEXT = 3
 
@@ -20,7 +26,14 @@ class Lapses:
     def __init__(self) -> None:
         self._empty = 0
         self._calls_as_text = 0
-        self._has_shown_call = False
+        self._fenced_calls: Literal["unseen", "asked about", "meant", "examples"] = "unseen"
+
+    def as_meant(self, reply: Reply, names: Container[str]) -> Reply:
+        """Gives the reply with a real call for one that it has as text."""
+        meant = with_written_call(reply, names, self._fenced_calls in ("asked about", "meant"))
+        if self._fenced_calls == "asked about":
+            self._fenced_calls = "examples" if meant is reply else "meant"
+        return meant
 
     def nudge(self, reply: AssistantMessage, names: Container[str]) -> str:
         """What to tell the model about `reply`, if anything. Raises once nudges do not help."""
@@ -40,7 +53,7 @@ class Lapses:
                     "or choose another model."
                 )
             return CALL_AS_TEXT
-        elif not self._has_shown_call and shows_call(reply.text, names):
-            self._has_shown_call = True  # once only, since it may be meant as an example
-            return CALL_AS_TEXT
+        elif self._fenced_calls == "unseen" and shows_call(reply.text, names):
+            self._fenced_calls = "asked about"
+            return CALL_IN_FENCE
         return ""

@@ -28,7 +28,6 @@ from tui_agent.loop.false_endings import Lapses
 from tui_agent.loop.messages import AssistantMessage, Message, ToolCall, ToolResult, Usage, news
 from tui_agent.loop.protocols import Gateway, Request, Tool, ToolSpec
 from tui_agent.loop.repeats import STOP_AT, RepeatedFailures, RepeatedResults
-from tui_agent.loop.written_calls import with_written_call
 
 T = TypeVar("T")
 Listener = Callable[[Event], Awaitable[None]]
@@ -168,7 +167,7 @@ class TextGenerationLoop:
         last = bool(turn.limit)
         reply = await self._reply(turn, last)
         if self._persevere and not last:
-            reply = with_written_call(reply, self._tools)
+            reply = turn.lapses.as_meant(reply, self._tools)
         message = reply.message
         turn.usage += message.usage
         turn.take_text(reply)

@@ -1,7 +1,7 @@
 """Finds the tool calls that a model has written in its text, as small models often do.
 
-One in JSON that starts a line is plainly meant, and becomes a real call. As with the script tag,
-nothing in a code span or a fence is ever taken for one.
+One in JSON that starts a line is plainly meant, and becomes a real call. One in a code fence may be
+an example, so it counts only where the caller knows better.
 """
 
 import json
@@ -16,7 +16,7 @@ from tui_agent.loop.messages import ToolCall
 
 _CODE = re.compile(r"(?ms)^ *(```+|~~~+).*?(^ *\1|\Z)|`[^`\n]*`")
 _JSON_CALL = re.compile(
-    r"^(?:<\|?\w+\|?>\s*)?(?:\[\s*)?"
+    r"^(?:(?:<\|?\w+\|?>|```\w*)\s*)?(?:\[\s*)?"
     r'\{\s*"name":\s*"(?P<name>[\w.]+)",\s*"(?:arguments|parameters)":\s*',
     re.MULTILINE,
 )
@@ -28,7 +28,7 @@ _CALL_MARKUP = re.compile(
 )
 
 
-def with_written_call(reply: Reply, names: Container[str]) -> Reply:
+def with_written_call(reply: Reply, names: Container[str], in_fences: bool) -> Reply:
     """Makes a real call of the first JSON call in a reply that has no other.
 
     The text after it is dropped, since the model wrote that without the result.
@@ -36,7 +36,7 @@ def with_written_call(reply: Reply, names: Container[str]) -> Reply:
     message = reply.message
     if message.calls or reply.finish == "pause":
         return reply
-    found = _json_call(_prose(message.text), names)
+    found = _json_call(message.text if in_fences else _prose(message.text), names)
     if found is None:
         return reply
     try:
@@ -56,8 +56,8 @@ def has_unread_call(text: str, names: Container[str]) -> bool:
 
 
 def shows_call(text: str, names: Container[str]) -> bool:
-    """Whether a code block has a JSON call, which may be meant or may be an example."""
-    return any(_json_call(block[0], names) for block in _CODE.finditer(text))
+    """Whether the text has a JSON call, if only in a code fence."""
+    return _json_call(text, names) is not None
 
 
 def _json_call(text: str, names: Container[str]) -> re.Match[str] | None:
@@ -66,4 +66,4 @@ def _json_call(text: str, names: Container[str]) -> re.Match[str] | None:
 
 def _prose(text: str) -> str:
     """Blots out the code, and leaves all else in its place."""
-    return _CODE.sub(lambda code: "`" * len(code[0]), text)
+    return _CODE.sub(lambda code: "#" * len(code[0]), text)
