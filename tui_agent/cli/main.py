@@ -75,6 +75,8 @@ def _complain(problem: str) -> None:
 
 def main() -> None:
     collector.hold_off()
+    # httpx would load its own command line, with rich and pygments: an eighth of a run's start.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     command, arguments = _split(sys.argv[1:])
     name = "tui-agent" if command is app else f"tui-agent {command.name}"
     try:
