@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from tui_agent.permissions.git import commands as git_commands
 from tui_agent.permissions.shell.flags import has_flag
-from tui_agent.permissions.shell.parsing import SimpleCommand
+from tui_agent.permissions.shell.parsing import SimpleCommand, parts
 
 Words = Sequence[str]
 
@@ -33,6 +33,12 @@ _INDIRECT_FLAGS = {
     "rg": ("L", "follow"),
     "tree": ("l", "fromfile"),
 }
+
+
+def line_only_reads(line: str) -> bool:
+    """Whether a line can be parsed, and each of its commands only reads."""
+    found = parts(line)
+    return bool(found and all(map(only_reads, found)))
 
 
 def only_reads(part: SimpleCommand) -> bool:

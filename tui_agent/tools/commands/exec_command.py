@@ -87,7 +87,7 @@ async def _run(sessions: AgentSessions, arguments: ExecCommand, caller: Caller) 
         await session.wait_for_exit(0.3)
         return await interrupted(session, wait.budget, "the command got Ctrl-C")
     outcome = replace(
-        sessions.outcome(result, session, caller),
+        await sessions.outcome(result, session, caller),
         waited=bool(_SLEEP.search(arguments.cmd)),
         paths=_named_paths(arguments, sessions.machine.paths.workspace),
     )

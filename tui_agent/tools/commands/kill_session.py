@@ -37,7 +37,7 @@ async def _run(sessions: AgentSessions, arguments: KillSession, caller: Caller) 
     action = policy.Input(session.id, "\x03", session.origin.confinement, session.origin.by_user)
     await caller.gate.permit(action, Question(f"Kill session {session.id}"))
     result = await manager.kill_session(session.id, max_output_tokens=caller.budget())
-    return replace(sessions.outcome(result, session, caller), summary="ended", failed=False)
+    return replace(await sessions.outcome(result, session, caller), summary="ended", failed=False)
 
 
 def _describe(values: Values) -> tuple[str, str]:

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from tui_agent.base.text.cut import Limit
 from tui_agent.permissions.shell import commands
-from tui_agent.permissions.shell import parsing as shell
 from tui_agent.terminal.result import ExecResult
 from tui_agent.terminal.session import Session
 from tui_agent.tools.tool import Caller, Outcome
@@ -50,5 +49,5 @@ def _default_limit(session: Session) -> Limit:
         return _STILL_RUNNING
     if session.live or session.exit_code:  # a live one waits for input, as a debugger does
         return _FAILED
-    parts = shell.parts(session.command) if session.output.unread_size > _SUCCEEDED.whole else None
-    return _READING if parts and all(map(commands.only_reads, parts)) else _SUCCEEDED
+    is_long = session.output.unread_size > _SUCCEEDED.whole
+    return _READING if is_long and commands.line_only_reads(session.command) else _SUCCEEDED

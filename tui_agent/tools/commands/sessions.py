@@ -89,9 +89,10 @@ class AgentSessions:
             )
         return compiled(wake_on, "wake_on") if wake_on else None
 
-    def outcome(self, result: ExecResult, session: Session, caller: Caller) -> Outcome:
+    async def outcome(self, result: ExecResult, session: Session, caller: Caller) -> Outcome:
         """Gives the result of a wait on a session, with hints about the sandbox."""
-        result = replace(result, notes=(*result.notes, *self._notes.about(result, session, caller)))
+        hints = await self._notes.about(result, session, caller)
+        result = replace(result, notes=(*result.notes, *hints))
         value = {
             "output": result.output,
             "exit_code": result.exit_code,

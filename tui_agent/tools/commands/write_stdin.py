@@ -78,7 +78,7 @@ async def _run(sessions: AgentSessions, arguments: WriteStdin, caller: Caller) -
         return await interrupted(session, wait.budget, "any input had been sent")
     if ends_watch:
         result = replace(result, notes=(*result.notes, "wake_on is now off"))
-    outcome = sessions.outcome(result, session, caller)
+    outcome = await sessions.outcome(result, session, caller)
     outcome = replace(outcome, waited=session.live and not arguments.chars)
     return whole_or_error(outcome, result, arguments.max_output_tokens)
 
