@@ -20,6 +20,7 @@ from tui_agent import (
     UserMessage,
 )
 from tui_agent.loop.events import Notice
+from tui_agent.loop.generation import CUT_OFF
 
 
 class Probe:
@@ -280,3 +281,8 @@ async def test_only_a_turn_that_is_under_way_waits_out_an_outage(server, before,
         rig = Rig(server, RetryingGateway(gateway, first_delay=0))
         end = await rig.turn(*before, *[Raw("", 503)] * 8, "back", persevere=persevere)
     assert end.reason == reason
+
+
+async def test_calls_that_were_cut_off_and_never_ran_are_not_called_repeats(rig):
+    await rig.turn(probes(*"aaaa", cut=True), "all done", persevere=True)
+    assert rig.results == [CUT_OFF] * 4

@@ -9,6 +9,7 @@ import pytest
 from tests.support.agents import driving
 from tests.support.helpers import does, runs, until, write
 from tui_agent.terminal import manager
+from tui_agent.tools.commands import sessions
 
 
 async def results_of(workspace, *replies):
@@ -84,6 +85,7 @@ async def test_polls_that_name_no_window_wait_ever_longer(workspace, monkeypatch
             super().__init__(0, *arguments, **options)
 
     monkeypatch.setattr(manager, "YieldWindow", Recorded)
+    monkeypatch.setattr(sessions, "GRACE_SECONDS", 0)
     polls = [does("write_stdin", session_id=1) for _ in range(7)]
     await results_of(workspace, runs("sleep 600"), *polls)
     assert windows == [10, 5, 30, 60, 120, 240, 300, 300]

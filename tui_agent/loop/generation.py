@@ -179,9 +179,9 @@ class TextGenerationLoop:
             elif reply.finish == "length":
                 result = ToolResult(call.id, CUT_OFF, failed=True)
             else:
-                result = await self._result(turn, call)
-            watch = turn.results if self._persevere else turn.failures
-            await turn.add(watch.note(call, result))
+                watch = turn.results if self._persevere else turn.failures
+                result = watch.note(call, await self._result(turn, call))
+            await turn.add(result)
         if self._interrupted:
             return "interrupted"
         if last:

@@ -13,7 +13,7 @@ from tui_agent.workspace.files import Change, decode, encode, read_whole, refuse
 
 
 class EditFile(Struct):
-    """Replace the text `old`, which must match exactly once unless replace_all."""
+    """Edit a file that you have read. Its text `old` must match once, unless replace_all."""
 
     path: str
     old: str
