@@ -179,11 +179,7 @@ def test_a_host_outlives_an_upgrade_and_restarts_on_the_new_code(tmux, server, h
     tmux.say(f"PYTHONPATH={package.parent} {app(server, 'go', mode='auto')}")
     tmux.sees("Ready.")
     old = host_with(state="idle", title="go")
-    files = {path.relative_to(package.parent) for path in package.rglob("*.*")}
-    copies = home / ".cache/tui-agent/code"
-    wait_until(
-        lambda: all(any(copies.glob(f"*/{path}")) for path in files if path.suffix != ".pyc")
-    )
+    wait_until(lambda: any(home.glob(".cache/tui-agent/code/*/tui_agent")))
 
     shutil.rmtree(package)
     write(package, {"__init__.py": "raise SystemExit('another version')"})

@@ -51,10 +51,10 @@ def _use_copy_until(ended: threading.Event) -> None:
     with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
         folder = RunFolder(code_copies_folder())
         stack.callback(folder.remove)
-        copy = shutil.copytree(PACKAGE, folder.path / _NAME)
-        if not (copy / "themes").is_dir():
-            shutil.copytree(themes_folder(), copy / "themes")
-        _import_from(copy)
+        draft = shutil.copytree(PACKAGE, folder.path / "draft")
+        if not (draft / "themes").is_dir():
+            shutil.copytree(themes_folder(), draft / "themes")
+        _import_from(draft.rename(folder.path / _NAME))
         stack.callback(_import_from, PACKAGE)
         folder.remove_abandoned()
         ended.wait()
