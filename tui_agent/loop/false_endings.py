@@ -6,7 +6,7 @@ from typing import Literal
 from tui_agent.base.errors import AgentError
 from tui_agent.loop.events import Reply
 from tui_agent.loop.messages import AssistantMessage
-from tui_agent.loop.written_calls import has_unread_call, shows_call, with_written_call
+from tui_agent.loop.written_calls import has_unread_call, json_calls, with_written_call
 
 EMPTY = "Your reply was empty. Go on with the task, or say what you did if it is finished."
 CALL_AS_TEXT = (
@@ -17,6 +17,7 @@ CALL_IN_FENCE = (
     "You wrote a tool call as text, in a code fence, so nothing ran. "
     "If you send it again, it will run. If it was only an example, answer without it."
 )
+ONLY_FIRST_RAN = "Only your first call ran. Send the next one now, if it is still needed."
 MAX_CALLS_AS_TEXT = 3
 
 
@@ -26,6 +27,7 @@ class Lapses:
     def __init__(self) -> None:
         self._empty = 0
         self._calls_as_text = 0
+        self._has_dropped_calls = False  # from the last reply
         self._fenced_calls: Literal["unseen", "asked about", "meant", "examples"] = "unseen"
 
     def as_meant(self, reply: Reply, names: Container[str]) -> Reply:
@@ -33,6 +35,9 @@ class Lapses:
         meant = with_written_call(reply, names, self._fenced_calls in ("asked about", "meant"))
         if self._fenced_calls == "asked about":
             self._fenced_calls = "examples" if meant is reply else "meant"
+        self._has_dropped_calls = meant is not reply and bool(
+            json_calls(reply.message.text, names)[1:]
+        )
         return meant
 
     def nudge(self, reply: AssistantMessage, names: Container[str]) -> str:
@@ -40,6 +45,8 @@ class Lapses:
         if reply.calls:
             self._empty = 0
             self._calls_as_text = 0
+            if self._has_dropped_calls:
+                return ONLY_FIRST_RAN
         elif not reply.text.strip():
             self._empty += 1
             if self._empty == 1:
@@ -53,7 +60,7 @@ class Lapses:
                     "or choose another model."
                 )
             return CALL_AS_TEXT
-        elif self._fenced_calls == "unseen" and shows_call(reply.text, names):
+        elif self._fenced_calls == "unseen" and json_calls(reply.text, names):
             self._fenced_calls = "asked about"
             return CALL_IN_FENCE
         return ""

@@ -36,9 +36,10 @@ def with_written_call(reply: Reply, names: Container[str], in_fences: bool) -> R
     message = reply.message
     if message.calls or reply.finish == "pause":
         return reply
-    found = _json_call(message.text if in_fences else _prose(message.text), names)
-    if found is None:
+    calls = json_calls(message.text if in_fences else _prose(message.text), names)
+    if not calls:
         return reply
+    found = calls[0]
     try:
         _, end = json.JSONDecoder(strict=False).raw_decode(message.text, found.end())
     except (ValueError, RecursionError):
@@ -52,16 +53,12 @@ def with_written_call(reply: Reply, names: Container[str], in_fences: bool) -> R
 def has_unread_call(text: str, names: Container[str]) -> bool:
     """Whether the text has what is meant as a call, outside any code."""
     prose = _prose(text)
-    return bool(_json_call(prose, names) or _CALL_MARKUP.search(prose))
+    return bool(json_calls(prose, names) or _CALL_MARKUP.search(prose))
 
 
-def shows_call(text: str, names: Container[str]) -> bool:
-    """Whether the text has a JSON call, if only in a code fence."""
-    return _json_call(text, names) is not None
-
-
-def _json_call(text: str, names: Container[str]) -> re.Match[str] | None:
-    return next((each for each in _JSON_CALL.finditer(text) if each["name"] in names), None)
+def json_calls(text: str, names: Container[str]) -> list[re.Match[str]]:
+    """Finds the start of each JSON call, in a code fence too."""
+    return [each for each in _JSON_CALL.finditer(text) if each["name"] in names]
 
 
 def _prose(text: str) -> str:
