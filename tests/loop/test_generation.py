@@ -232,7 +232,7 @@ async def test_a_call_written_as_json_runs_and_its_imagined_result_is_dropped(ri
     assert (end.text, rig.probe.ran) == ("all done", ["`é`\n```"])
     assert rig.messages[1].text == "I will `look`."
     assert "It said" not in rig.server.requests[1].text
-    assert "Only your first call ran" in rig.server.requests[1].last
+    assert "Only your first call ran" in rig.server.requests[1].text
 
 
 async def test_a_call_in_a_fence_runs_once_the_model_has_confirmed_that_it_means_such_calls(rig):
