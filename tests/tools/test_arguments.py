@@ -181,3 +181,10 @@ async def test_listing_what_is_no_folder_says_so(workspace, path):
     write(workspace, {"a.txt": ""})
     result = await result_of(workspace, does("glob", pattern="*", path=path))
     assert result == f"{path} is not a folder."
+
+
+@pytest.mark.parametrize("count", [137, 900])
+async def test_a_long_listing_says_how_many_there_are(workspace, count):
+    write(workspace, {"a.log": "an error, and some words on it\n" * count})
+    result = await result_of(workspace, does("grep", pattern="error"))
+    assert result.endswith(f"\n[{count} matches in all]")

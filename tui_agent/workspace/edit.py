@@ -44,7 +44,10 @@ def line_end(text: str, position: int = 0) -> str:
 def replace(text: str, old: str, new: str, replace_all: bool = False) -> str:
     """Replaces `old`, which must match exactly once unless `replace_all` is set."""
     if not old:
-        raise ToolError("`old` is empty. Give the text to replace, or use write_file.")
+        raise ToolError(
+            "`old` is empty. To add text, give the line before it as `old`, "
+            "and that line with your text as `new`."
+        )
     if old == new:
         raise ToolError("`old` and `new` are the same, so there is nothing to change.")
     pattern = next((pattern for pattern in _patterns(old) if pattern.search(text)), None)

@@ -9,6 +9,7 @@ from tui_agent.base.text.cut import BYTES_PER_TOKEN, prefix
 from tui_agent.tools.tool import Caller, Outcome
 
 _BUDGET = 4000
+_COUNTED_AT_A_GLANCE = 10  # rows; models miscount more
 
 
 async def listing(
@@ -20,6 +21,8 @@ async def listing(
     text = await asyncio.to_thread(prefix, whole, caller.budget(_BUDGET))
     if text != whole:
         text += "[There is more. Ask for less, or filter it in a script.]"
+    if isinstance(value, list) and len(value) > _COUNTED_AT_A_GLANCE:
+        text += f"\n[{summary} in all]"
     return Outcome(text or "Nothing was found.", summary=summary, paths=paths)
 
 
