@@ -105,6 +105,8 @@ async def test_a_secret_that_is_replaced_in_home_costs_no_variable_and_stays_uns
     def save_as_other_programs_do():
         write(home, {".claude.json.tmp": SECRET, ".claude.json.backup.2": SECRET, ".netrc": SECRET})
         (home / ".claude.json.tmp").replace(home / ".claude.json")
+        passing = ".bash_history-01.tmp .netrc~ .zcompdump-pc .notes.swp .gitconfig.lock .z"
+        write(home, dict.fromkeys(passing.split(), SECRET))
 
     def replace_an_open_file():
         write(home, {"draft": "newer"})
@@ -112,7 +114,7 @@ async def test_a_secret_that_is_replaced_in_home_costs_no_variable_and_stays_uns
 
     write(home, {".claude.json": SECRET, ".claude.json.backup.1": SECRET, ".toolrc": "first"})
     (home / "link").symlink_to(".toolrc")
-    read = "cat ~/link ~/.netrc ~/.claude.json*"
+    read = "cat ~/link ~/.netrc* ~/.claude.json* ~/.bash_history*"
     *_, script, session, replaced, removed = await results(
         workspace,
         f"read; {read}",
@@ -126,6 +128,29 @@ async def test_a_secret_that_is_replaced_in_home_costs_no_variable_and_stays_uns
     assert "42!" in script and "first" in script and "first" in session
     assert "newer" in replaced and "variables of earlier scripts are gone" in replaced
     assert "newer" not in removed and SECRET not in script + session + replaced + removed
+
+
+async def test_the_file_tools_hide_a_secrets_copies_too(workspace, home):
+    write(home, {".claude.json.backup.1": SECRET, ".ssh.old/id": SECRET, ".sshd": "STAND-IN seen"})
+    *read, searched = await results(
+        workspace,
+        does("read_file", path="~/.claude.json.backup.1"),
+        does("read_file", path="~/.ssh.old/id"),
+        does("search", pattern="STAND-IN", path=str(home)),
+        answers=["no", "no"],
+    )
+    assert "seen" in searched and SECRET not in "".join(read) + searched
+
+
+async def test_a_link_in_home_that_is_made_anew_leads_to_its_new_target(workspace, home):
+    def relink():
+        (home / ".toolrc").unlink()
+        (home / ".toolrc").symlink_to("second")  # which often gets the same inode
+
+    write(home, {"first": "one", "second": "two"})
+    (home / ".toolrc").symlink_to("first")
+    _, after = await results(workspace, "cat ~/.toolrc", meanwhile(relink, "cat ~/.toolrc"))
+    assert after.endswith("two")
 
 
 async def test_a_repository_in_home_is_found_from_the_workspace(workspace, home):

@@ -1,5 +1,6 @@
 """What a sandbox is built from, and the parts of it that both tiers lay out alike."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -13,7 +14,13 @@ from tui_agent.sandbox import private_config
 from tui_agent.sandbox.guarantees import Confinement
 from tui_agent.sandbox.loopback import Loopback
 from tui_agent.sandbox.package_stores import PackageStores
-from tui_agent.sandbox.path_policy import SHARED_TEMPORARY, PathPolicy, identity, runtime_folders
+from tui_agent.sandbox.path_policy import (
+    COPY_MARKS,
+    SHARED_TEMPORARY,
+    PathPolicy,
+    identity,
+    runtime_folders,
+)
 
 _SOCKET_VARIABLES = ("SSH_AUTH_SOCK", "GPG_AGENT_INFO", "DOCKER_HOST", "DBUS_SESSION_BUS_ADDRESS")
 # Caches that tools write to. The user's others may hold browsers or environments, and stay visible.
@@ -30,6 +37,11 @@ _PROJECT_CACHES = {
 }
 
 _MOST_HOME_ENTRIES = 300  # each is a mount, which slows the start
+# Files that shells, editors and desktops make and replace all day, and that no command needs.
+_PASSING_FILE = re.compile(
+    r"\..*(history.*|\.(sw[a-p]x?|tmp|lock))|.*~|\.?#.*|\.(z|fasd)(\..*)?"
+    r"|\.(zcompdump|Xauthority|ICEauthority|lesshs|wget-hsts|sudo_as_admin|goutputstream|nfs).*"
+)
 _LOG = re.compile(r"(?<![a-z])(logs?|audit)(?![a-z])")
 
 Stamp = dict[str, object]  # what identifies the file at each path
@@ -75,12 +87,13 @@ class Layout(Struct, frozen=True):
         return [path for pattern in patterns if pattern for path in Path(os.sep).glob(pattern)]
 
 
-def home_entries(paths: PathPolicy) -> dict[Path, int] | None:
-    """Gives the entries of the home folder that a sandbox opens one by one, with their inodes.
+def home_entries(paths: PathPolicy) -> dict[Path, object] | None:
+    """Identifies the entries of the home folder that a sandbox opens one by one.
 
     Shells and other agents replace the secrets there all day, and leave copies such as
     `.claude.json.tmp` beside them. A sandbox that never opens the folder itself sees none of that.
-    Gives None where the folder must be opened whole.
+    A change to an open entry takes a new sandbox, which costs scripts their variables and their
+    browser, so passing files are left out too. Gives None where the folder must be opened whole.
     """
     home = paths.home
     hidden = paths.hidden
@@ -89,16 +102,30 @@ def home_entries(paths: PathPolicy) -> dict[Path, int] | None:
     is_in_repository = root is not None and within(home, [root])  # git stops at another device
     if is_shared or is_in_repository or within(home, (*paths.writable, *hidden)):
         return None
-    copies = tuple(f"{path.name}." for path in hidden if path.parts[:-1] == home.parts)
+    secrets = [path.name for path in hidden if path.parts[:-1] == home.parts]
+    copies = tuple(name + mark for name in secrets for mark in COPY_MARKS)
     try:
         with os.scandir(home) as listing:
             # With a dot after its name, a secret counts among its own copies.
-            opened = [entry for entry in listing if not f"{entry.name}.".startswith(copies)]
+            others = (entry for entry in listing if not f"{entry.name}.".startswith(copies))
+            opened = [entry for entry in others if not _is_passing(entry)]
     except OSError:
         return None
     if len(opened) > _MOST_HOME_ENTRIES:
         return None
-    return {Path(entry): entry.inode() for entry in opened}
+    return {Path(entry): _identity_of(entry) for entry in opened}
+
+
+def _is_passing(entry: os.DirEntry[str]) -> bool:
+    return bool(_PASSING_FILE.fullmatch(entry.name)) and not entry.is_dir(follow_symlinks=False)
+
+
+def _identity_of(entry: os.DirEntry[str]) -> object:
+    """A link is known by its target: no mount holds its inode, so the next link may get that."""
+    if entry.is_symlink():
+        with contextlib.suppress(OSError):
+            return os.readlink(entry)
+    return entry.inode()
 
 
 def stamp_of(files: Iterable[Path], paths: PathPolicy) -> Stamp:

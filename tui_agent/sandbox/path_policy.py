@@ -25,6 +25,7 @@ from tui_agent.sandbox.guarantees import Zone
 from tui_agent.sandbox.repository import Repository
 
 SHARED_TEMPORARY = Path("/tmp")
+COPY_MARKS = ".~"  # in the home folder, a secret's name with one of these after it names a copy
 
 
 def runtime_folders() -> list[Path]:
@@ -130,7 +131,10 @@ class PathPolicy:
         """Gives the starts of the relative paths that a walk from `folder` must leave out."""
         start = _folded(folder)
         below = [path for path in self.secret if _folded(path.parent).startswith(start)]
-        return tuple(_text(Path(*path.parts[len(folder.parts) :])) for path in below)
+        depth = len(folder.parts)
+        return tuple(
+            f"{Path(*path.parts[depth:])}{end}" for path in below for end in self._ends(path)
+        )
 
     def locate(self, name: str, *, confined: bool, follow: bool = True) -> Path:
         """Gives the file that a command would mean by `name`. A confined one has its own /tmp."""
@@ -155,9 +159,17 @@ class PathPolicy:
         return not (is_in((*self.writable, *self.hidden, self.home)) or is_in(self.protected))
 
     def _fixed_rules(self) -> list["_Rule"]:
-        rules: list[_Rule] = [(_folded(folder), "secret") for folder in self.secret]
+        rules: list[_Rule] = [
+            (_folded(path).removesuffix(os.sep) + end, "secret")
+            for path in self.secret
+            for end in self._ends(path)
+        ]
         rules += [(_text(folder), "inside") for folder in (*self.writable, self.temporary)]
         return [*rules, (_text(self.logs), "outside"), (os.sep, "outside")]
+
+    def _ends(self, secret: Path) -> str:
+        """Gives the characters that follow a secret's path in the paths that it hides."""
+        return os.sep + COPY_MARKS if secret.parts[:-1] == self.home.parts else os.sep
 
 
 _Rule = tuple[str, Zone]
