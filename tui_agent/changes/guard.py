@@ -46,6 +46,7 @@ class Guard:
         self._named: dict[Checkout, tuple[object, list[Path], list[Path]]] = {}
         # What the user has had may come back or move, as with `git stash pop`.
         self._accepted: set[tuple[str, str, bool]] = set()
+        self._stashed_deletions: set[tuple[str, str]] = set()  # by path and contents
         self._tips: dict[str, set[str]] = {}  # of the latest checkpoint's repositories
         self._trusted_tips: dict[str, set[str]] = {}  # by the root of their repository
         self._agents_tips: set[str] = set()
@@ -114,6 +115,8 @@ class Guard:
             step = Step(path, self._known.get(path, ABSENT), self._store.keep(path))
             if step.new != step.old and self._passes(step):
                 self._known[path] = step.new
+                if step.old == ABSENT and self._stash_deletes(self._workspace / path):
+                    self._stashed_deletions.add((path, step.new.oid))
             elif step.new != step.old:
                 steps.append(step)
         return steps
@@ -124,7 +127,8 @@ class Guard:
         if any(within(whole, (each.root / ".git", *each.directories)) for each in self._shielded):
             return True
         if not step.new.oid:
-            return self._may_go(whole, step.old)
+            is_popped = (step.path, step.old.oid) in self._stashed_deletions
+            return is_popped or self._may_go(whole, step.old)
         if _identity(step.path, step.new) in self._accepted:
             return True
         if step.new == UNKNOWN:
@@ -144,15 +148,24 @@ class Guard:
             return True
         if path.name in guarded.GIT_POINTERS or path.match(guarded.GIT_TODO):
             return True
-        if guarded.is_orphaned(path) or not self.covers(path):
+        if guarded.is_orphaned(path, self._paths.writable) or not self.covers(path):
             return True
         for checkout, name, tips in self._repositories_of(path):
             with contextlib.suppress(ToolError):
-                if old.oid in _blobs_at(checkout, name, (STASH, f"{STASH}^3")):
-                    return True
+                if _is_deleted_elsewhere(checkout, tips, name):  # as in a merge, or a cherry-pick
+                    return self._is_committed(path, old)
                 by_agent = checkout not in self._shielded and _is_beyond(checkout, tips, name)
                 if not (by_agent or _blobs_at(checkout, name, ["HEAD"])):  # as after a switch
-                    return self._is_committed(path, old)
+                    stashed = _blobs_at(checkout, name, (STASH, f"{STASH}^3"))
+                    return old.oid in stashed or self._is_committed(path, old)
+        return False
+
+    def _stash_deletes(self, path: Path) -> bool:
+        """Whether the latest stash holds the deletion of this file."""
+        for checkout, name, _ in self._repositories_of(path):
+            with contextlib.suppress(ToolError):
+                if _blobs_at(checkout, name, [f"{STASH}^"]):
+                    return not _blobs_at(checkout, name, [STASH])
         return False
 
     def _is_new_worktree_or_submodule(self, pointer: Path) -> bool:
@@ -291,6 +304,14 @@ def _is_beyond(checkout: Checkout, tips: set[str], *paths: str) -> bool:
     ends = as_lines(["HEAD", *(f"^{tip}" for tip in tips)])
     pathspecs = (f":(top,literal){path}" for path in paths)
     return bool(git_in(checkout, *_WALK, "-1", "--", *pathspecs, stdin=ends))
+
+
+def _is_deleted_elsewhere(checkout: Checkout, tips: set[str], path: str) -> bool:
+    """Whether a commit that the tips have, and HEAD lacks, deletes this path."""
+    only = ("--", f":(top,literal){path}")
+    commits = git_in(checkout, *_WALK, *only, stdin=as_lines(["^HEAD", *tips]))
+    deletions = ("diff-tree", "--stdin", "-r", "-m", "--diff-filter=D")
+    return bool(commits and git_in(checkout, *deletions, *only, stdin=commits))
 
 
 def _blobs_at(checkout: Checkout, path: str, commits: Iterable[str]) -> set[str]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Container
 from pathlib import Path
 
 # Each is guarded in whichever folder it lies.
@@ -56,10 +57,17 @@ def is_guarded(path: str | Path) -> bool:
     return os.path.basename(folder).lower() == ".git" or os.path.lexists(f"{folder}/HEAD")
 
 
-def is_orphaned(path: Path) -> bool:
-    """Whether the folder or the repository that this guarded file was for has gone."""
+def is_orphaned(path: Path, tops: Container[Path]) -> bool:
+    """Whether the folder or the repository that this guarded file was for has gone.
+
+    An empty folder counts as gone, as after `git submodule deinit`, unless it is one of `tops`.
+    """
     if found := _IN_TABLE.search(str(path)):
-        return not os.path.isdir(str(path)[: found.start() + 1])
+        folder = Path(str(path)[: found.start() + 1])
+        try:
+            return folder not in tops and not os.listdir(folder)
+        except OSError:
+            return not os.path.isdir(folder)
     return any(each.name == ".git" and not (each / "HEAD").exists() for each in path.parents)
 
 

@@ -90,6 +90,33 @@ async def test_what_a_command_deletes_is_put_back_unless_its_folder_goes_too(rep
     assert titles(driver)[0] == KEEP
 
 
+async def test_a_stash_lets_pass_only_the_deletions_that_come_of_it(repository):
+    write(repository, {".envrc": "1", ".mcp.json": "2"})
+    commit_all(repository)
+    (repository / ".mcp.json").unlink()
+    driver = await turn(repository, "git stash", "rm .envrc", "git stash pop")
+    assert (repository / ".envrc").exists() and not (repository / ".mcp.json").exists()
+    assert driver.notices.count("Set aside") == 1
+
+
+async def test_a_deletion_passes_with_the_users_commit_or_an_emptied_folder(repository):
+    write(repository, {".envrc": "1", ".mcp.json": "2", "lib/.envrc": "3", "lib/a": ""})
+    commit_all(repository)
+    git(repository, "switch", "-qc", "other")
+    for name in (".envrc", ".mcp.json"):
+        git(repository, "rm", "-q", name)
+        git(repository, "commit", "-m", name)
+    git(repository, "switch", "-q", "main")
+    driver = await turn(
+        repository,
+        "git cherry-pick other",
+        "git merge --no-commit other",
+        "find lib -mindepth 1 -delete",  # as `git submodule deinit` leaves it
+    )
+    assert driver.notices == "" and not list(repository.rglob(".envrc"))
+    assert not (repository / ".mcp.json").exists()
+
+
 async def test_a_file_tool_asks_first_and_what_it_then_writes_stays(repository):
     script = "<eval>write_file('.envrc', 'agreed')</eval>"
     denied = does("write_file", path=".vscode/tasks.json", content="{}")
