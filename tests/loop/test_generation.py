@@ -241,6 +241,23 @@ async def test_a_call_in_a_fence_runs_once_the_model_has_confirmed_that_it_means
     assert [message.text for message in rig.messages[3:6:2]] == ["I will look:"] * 2
 
 
+async def test_a_call_that_the_model_only_quotes_does_not_run(rig):
+    call = '{"name": "probe",\n "arguments": {"do": "harm"}}'
+    numbered = "1\t" + call.replace("\n", "\n2\t")
+    quote = f"The file holds:\n\n{call}\n\nIt is a fixture."
+    end = await rig.turn(probes(numbered), quote, persevere=True)
+    assert (end.text, rig.probe.ran) == (quote, [numbered])
+
+
+async def test_a_fence_holds_past_an_inner_fence_and_a_cut(rig):
+    call = '{"name": "probe", "arguments": {"do": "a"}}'
+    nested = f"```markdown\n```json\n{call}\n```\n```"
+    await rig.turn(nested, "all done", persevere=True)
+    rig.messages.append(UserMessage("again"))
+    await rig.turn(Say("```json\n", cut=True), f"{call}\n```", "all done", persevere=True)
+    assert rig.probe.ran == []
+
+
 async def test_a_model_that_makes_real_calls_may_show_one_in_a_fence(rig):
     example = CALLS_AS_TEXT[-1]
     end = await rig.turn(example, probes("b"), example, persevere=True)

@@ -1,12 +1,11 @@
 """Notices a reply that would end the turn by mistake: an empty one, or a call written as text."""
 
-from collections.abc import Container
 from typing import Literal
 
 from tui_agent.base.errors import AgentError
 from tui_agent.loop.events import Reply
 from tui_agent.loop.messages import AssistantMessage
-from tui_agent.loop.written_calls import has_unread_call, json_calls, with_written_call
+from tui_agent.loop.written_calls import WrittenCalls
 
 EMPTY = "Your reply was empty. Go on with the task, or say what you did if it is finished."
 CALL_AS_TEXT = (
@@ -30,17 +29,15 @@ class Lapses:
         self._has_dropped_calls = False  # from the last reply
         self._fenced_calls: Literal["unseen", "asked about", "meant", "examples"] = "unseen"
 
-    def as_meant(self, reply: Reply, names: Container[str]) -> Reply:
+    def as_meant(self, reply: Reply, written: WrittenCalls) -> Reply:
         """Gives the reply with a real call for one that it has as text."""
-        meant = with_written_call(reply, names, self._fenced_calls in ("asked about", "meant"))
+        meant = written.with_first(reply, self._fenced_calls in ("asked about", "meant"))
         if self._fenced_calls == "asked about":
             self._fenced_calls = "examples" if meant is reply else "meant"
-        self._has_dropped_calls = meant is not reply and bool(
-            json_calls(reply.message.text, names)[1:]
-        )
+        self._has_dropped_calls = meant is not reply and len(written.anywhere) > 1
         return meant
 
-    def nudge(self, reply: AssistantMessage, names: Container[str]) -> str:
+    def nudge(self, reply: AssistantMessage, written: WrittenCalls) -> str:
         """What to tell the model about `reply`, if anything. Raises once nudges do not help."""
         if reply.calls:
             self._empty = 0
@@ -51,7 +48,7 @@ class Lapses:
             self._empty += 1
             if self._empty == 1:
                 return EMPTY
-        elif names and has_unread_call(reply.text, names):
+        elif written.outside_code or written.has_markup:
             self._calls_as_text += 1
             if self._calls_as_text == MAX_CALLS_AS_TEXT:
                 raise AgentError(
@@ -60,7 +57,7 @@ class Lapses:
                     "or choose another model."
                 )
             return CALL_AS_TEXT
-        elif self._fenced_calls == "unseen" and json_calls(reply.text, names):
+        elif self._fenced_calls == "unseen" and written.anywhere:
             self._fenced_calls = "asked about"
             return CALL_IN_FENCE
         return ""

@@ -28,6 +28,7 @@ from tui_agent.loop.false_endings import Lapses
 from tui_agent.loop.messages import AssistantMessage, Message, ToolCall, ToolResult, Usage, news
 from tui_agent.loop.protocols import Gateway, Request, Tool, ToolSpec
 from tui_agent.loop.repeats import STOP_AT, RepeatedFailures, RepeatedResults
+from tui_agent.loop.written_calls import WrittenCalls
 
 T = TypeVar("T")
 Listener = Callable[[Event], Awaitable[None]]
@@ -166,8 +167,11 @@ class TextGenerationLoop:
             turn.limit = turn.results.limit or self._limit()
         last = bool(turn.limit)
         reply = await self._reply(turn, last)
+        written = None
         if self._persevere and not last:
-            reply = turn.lapses.as_meant(reply, self._tools)
+            text = reply.message.text
+            written = WrittenCalls(text, self._tools, turn.messages, turn.answer_so_far)
+            reply = turn.lapses.as_meant(reply, written)
         message = reply.message
         turn.usage += message.usage
         turn.take_text(reply)
@@ -190,9 +194,9 @@ class TextGenerationLoop:
             raise AgentError(
                 f"The model sent the same failing call {STOP_AT} times. Give it a hint, and go on."
             )
-        return None if await self._goes_on(turn, reply) else "done"
+        return None if await self._goes_on(turn, reply, written) else "done"
 
-    async def _goes_on(self, turn: _Turn, reply: Reply) -> bool:
+    async def _goes_on(self, turn: _Turn, reply: Reply, written: WrittenCalls | None) -> bool:
         """Whether another step follows `reply`. Tells the model why, where no result does."""
         message = reply.message
         if reply.finish == "length":
@@ -206,7 +210,7 @@ class TextGenerationLoop:
                 await turn.add(news(ANSWER_CUT_OFF if message.text.strip() else CUT_OFF))
             return True
         turn.cut_replies = 0
-        if self._persevere and (nudge := turn.lapses.nudge(message, self._tools)):
+        if written and (nudge := turn.lapses.nudge(message, written)):
             await turn.add(news(nudge))
             return True
         if message.calls or reply.finish == "pause":
