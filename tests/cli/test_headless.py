@@ -318,6 +318,15 @@ def test_the_reply_is_held_to_a_schema(command, server, tmp_path):
     assert (done.returncode, done.stdout, "does not fit" in done.stderr) == (1, "", True)
 
 
+def test_an_answer_whose_schema_has_the_form_of_a_call_does_not_run(command, server, tmp_path):
+    schema = tmp_path / "schema.json"
+    schema.write_text('{"required": ["name", "arguments"]}')
+    answer = '{"name":"search","arguments":{"pattern":"a"}}'
+    server.replies = [answer]
+    done = run(*command, "--output-schema", schema, "go")
+    assert (done.returncode, done.stdout) == (0, f"{answer}\n")
+
+
 @pytest.mark.parametrize("text", ["{", "[]", '{"type": "text"}', '{"items": {"$ref": "URL/x"}}'])
 def test_a_wrong_schema_is_refused_before_any_request(command, server, tmp_path, text):
     (tmp_path / "schema.json").write_text(text.replace("URL", server.url))

@@ -60,6 +60,7 @@ class AgentLoop:
         stop_checks: Sequence[StopCheck],
         facts: Sequence[Fact] = (),
         limit: Callable[[], str] = lambda: "",
+        is_answer: Callable[[str], Awaitable[bool]] | None = None,
     ) -> None:
         self.model = model
         self.toolbox = toolbox
@@ -74,6 +75,7 @@ class AgentLoop:
         self._stop_checks = stop_checks
         self._facts = facts
         self._limit = limit
+        self._is_answer = is_answer
         self._compaction_focus: str | None = None  # set while a compaction is asked for
         self._is_interrupted = False
         self._has_reply = False  # in the turn that runs
@@ -171,6 +173,7 @@ class AgentLoop:
                 persevere=True,
                 limit=lambda: self._limit() or self.model.cost_limit.reached(),
                 before_stop=self._objection,
+                is_answer=self._is_answer,
             )
         return self._loop
 

@@ -398,6 +398,7 @@ class _ConversationWiring:
             stop_checks=[hooks.stop.objection, goals.objection, checks.reminder, reply.objection],
             facts=[self._undo.changed_so_far, goals.briefing, reply.briefing],
             limit=time_limit.reached,
+            is_answer=reply.only_looks_like_call,
         )
 
     async def _run_subagent(

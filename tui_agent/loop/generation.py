@@ -92,6 +92,7 @@ class TextGenerationLoop:
     by mistake is nudged, and one that goes round in circles is told to sum up.
     `limit` is asked before each step. A sentence from it ends the turn as the step limit does.
     `before_stop` is given the final reply. A sentence from it sends the model back to work.
+    `is_answer` is given a reply that seems to hold a written call, and may say that it holds none.
     """
 
     def __init__(
@@ -106,6 +107,7 @@ class TextGenerationLoop:
         persevere: bool = False,
         limit: Callable[[], str] = lambda: "",
         before_stop: Callable[[str], Coroutine[Any, Any, str]] | None = None,
+        is_answer: Callable[[str], Awaitable[bool]] | None = None,
     ) -> None:
         self._gateway = gateway
         self._tools = {tool.spec.name: tool for tool in tools}
@@ -116,6 +118,7 @@ class TextGenerationLoop:
         self._persevere = persevere
         self._limit = limit
         self._before_stop = before_stop
+        self._is_answer = is_answer
         self._last_reply: Reply | None = None
         self._interrupted = False
         self._work: asyncio.Task[Any] | None = None
@@ -167,10 +170,8 @@ class TextGenerationLoop:
             turn.limit = turn.results.limit or self._limit()
         last = bool(turn.limit)
         reply = await self._reply(turn, last)
-        written = None
-        if self._persevere and not last:
-            text = reply.message.text
-            written = WrittenCalls(text, self._tools, turn.messages, turn.answer_so_far)
+        written = await self._written_calls(turn, reply) if self._persevere and not last else None
+        if written:
             reply = turn.lapses.as_meant(reply, written)
         message = reply.message
         turn.usage += message.usage
@@ -195,6 +196,14 @@ class TextGenerationLoop:
                 f"The model sent the same failing call {STOP_AT} times. Give it a hint, and go on."
             )
         return None if await self._goes_on(turn, reply, written) else "done"
+
+    async def _written_calls(self, turn: _Turn, reply: Reply) -> WrittenCalls | None:
+        """Finds the calls in a reply's text. Gives None for an answer that has their form."""
+        text = reply.message.text
+        written = WrittenCalls(text, self._tools, turn.messages, turn.answer_so_far)
+        if written.anywhere and self._is_answer and await self._is_answer(text):
+            return None
+        return written
 
     async def _goes_on(self, turn: _Turn, reply: Reply, written: WrittenCalls | None) -> bool:
         """Whether another step follows `reply`. Tells the model why, where no result does."""

@@ -16,6 +16,7 @@ from tui_agent.settings.user_files import read_text
 MOST_RETRIES = 2
 _LONGEST_SCHEMA = 100_000  # characters
 _FENCED = re.compile(r"^```\w*\n(.*?)\n```\s*\Z", re.DOTALL | re.MULTILINE)
+_CALLS_KEY = re.compile('"(arguments|parameters)"')
 _DATA = ("const", "enum", "default", "examples")
 
 
@@ -95,6 +96,16 @@ class FinalReply:
         is_due = self._schema and not self._is_told
         self._is_told = True
         return [await self.briefing()] if is_due else []
+
+    async def only_looks_like_call(self, reply: str) -> bool:
+        """Whether the schema itself asks for JSON in the form of a call, and this reply fits it."""
+        if self._schema is None or not _CALLS_KEY.search(self._schema.text):
+            return False
+        try:
+            await asyncio.to_thread(self._schema.parse, reply)
+        except ValueError:
+            return False
+        return True
 
     async def objection(self, reply: str) -> str:
         """The stop check. Raises `AgentError` when the model has had its tries."""
