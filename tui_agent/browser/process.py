@@ -3,8 +3,6 @@
 import asyncio
 import contextlib
 import itertools
-import os
-import socket
 import sys
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
@@ -27,7 +25,8 @@ from tui_agent.browser.protocol import (
     YesOrNo,
 )
 from tui_agent.terminal.keeper.helper import helper_command
-from tui_agent.terminal.keeper.keeper import Child, Keeper
+from tui_agent.terminal.keeper.keeper import Keeper
+from tui_agent.terminal.keeper.piped import PipedChild
 
 Judge = Callable[[MayRead | AwaitUser], Awaitable[bool]]
 
@@ -39,23 +38,16 @@ _decode = msgspec.json.Decoder(FromDriver).decode
 class DriverProcess:
     """`judge` answers the driver's questions."""
 
-    def __init__(
-        self,
-        child: Child,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-        judge: Judge,
-    ) -> None:
-        self.child = child
-        self._writer = writer
+    def __init__(self, process: PipedChild, judge: Judge) -> None:
+        self.child = process.child
+        self._process = process
         self._judge = judge
         self._ids = itertools.count(1)
         self._waiting: dict[int, asyncio.Future[Sight]] = {}
         self._printed = b""
-        self._output = child.descriptors[1]
         self._tasks = Tasks()
-        self._listening = self._tasks.start(self._listen(reader))
-        asyncio.get_running_loop().add_reader(self._output, self._read_output)
+        self._listening = self._tasks.start(self._listen())
+        process.printed.subscribe(self._keep_last_words)
 
     @classmethod
     async def start(
@@ -63,10 +55,10 @@ class DriverProcess:
     ) -> Self:
         command = helper_command("tui_agent.browser.driver.main", Path(sys.executable))
         command += [installation.installed_program() or "", confinement]
-        child = await keeper.spawn_piped(command, variables, is_service=True)
-        connection = socket.socket(fileno=child.descriptors[0])
-        reader, writer = await asyncio.open_connection(sock=connection, limit=LONGEST_MESSAGE)
-        return cls(child, reader, writer, judge)
+        process = await PipedChild.start(
+            keeper, command, variables, LONGEST_MESSAGE, is_service=True
+        )
+        return cls(process, judge)
 
     @property
     def alive(self) -> bool:
@@ -83,27 +75,22 @@ class DriverProcess:
 
     async def stop(self) -> None:
         """Lets the driver remove Chromium's files, and then kills what is left."""
-        self._writer.close()
         await self._tasks.aclose()
-        await asyncio.wait([self.child.exited], timeout=_CLOSING_SECONDS)
-        asyncio.get_running_loop().remove_reader(self._output)
-        os.close(self._output)
-        await self.child.kill()
+        await self._process.stop(_CLOSING_SECONDS)
 
     def _send(self, message: FromApp) -> None:
-        if not self._writer.is_closing():
-            self._writer.write(msgspec.json.encode(message) + b"\n")
+        self._process.send(msgspec.json.encode(message))
 
-    async def _listen(self, reader: asyncio.StreamReader) -> None:
+    async def _listen(self) -> None:
         with contextlib.suppress(ValueError, KeyError, ConnectionError, msgspec.DecodeError):
-            while line := await reader.readline():
+            async for line in self._process.messages():
                 message = _decode(line)
                 if isinstance(message, Sight):
                     self._waiting.pop(message.id).set_result(message)
                 else:
                     self._tasks.start(self._answer(message))
         await asyncio.wait([self.child.exited], timeout=_CLOSING_SECONDS)
-        self._read_output()
+        self._process.drain()
         words = self._printed.decode(errors="replace").strip()
         for number, waiting in self._waiting.items():
             waiting.set_result(Sight(number, f"The browser has ended. {words}".strip()))
@@ -111,9 +98,5 @@ class DriverProcess:
     async def _answer(self, question: MayRead | AwaitUser) -> None:
         self._send(YesOrNo(question.id, await self._judge(question)))
 
-    def _read_output(self) -> None:
-        with contextlib.suppress(BlockingIOError):
-            if data := os.read(self._output, 1 << 16):
-                self._printed = (self._printed + data)[-_LAST_WORDS:]
-            else:
-                asyncio.get_running_loop().remove_reader(self._output)
+    def _keep_last_words(self, data: bytes) -> None:
+        self._printed = (self._printed + data)[-_LAST_WORDS:]
