@@ -304,3 +304,10 @@ async def test_only_a_turn_that_is_under_way_waits_out_an_outage(server, before,
 async def test_calls_that_were_cut_off_and_never_ran_are_not_called_repeats(rig):
     await rig.turn(probes(*"aaaa", cut=True), "all done", persevere=True)
     assert rig.results == [CUT_OFF] * 4
+
+
+async def test_a_written_call_beside_a_real_one_is_said_not_to_have_run(rig):
+    reply = probes("b", text='{"name": "probe", "arguments": {"do": "a"}}')
+    await rig.turn(reply, "all done", persevere=True)
+    assert rig.probe.ran == ["b"]
+    assert "wrote as text did not run" in rig.server.requests[1].text

@@ -17,6 +17,7 @@ CALL_IN_FENCE = (
     "If you send it again, it will run. If it was only an example, answer without it."
 )
 ONLY_FIRST_RAN = "Only your first call ran. Send the next one now, if it is still needed."
+TEXT_CALL_SKIPPED = "The call that you wrote as text did not run. Send it now, if it is needed."
 MAX_CALLS_AS_TEXT = 3
 
 
@@ -26,7 +27,7 @@ class Lapses:
     def __init__(self) -> None:
         self._empty = 0
         self._calls_as_text = 0
-        self._has_dropped_calls = False  # from the last reply
+        self._left_out = ""  # tells of the last reply's written calls that did not run
         self._fenced_calls: Literal["unseen", "asked about", "meant", "examples"] = "unseen"
 
     def as_meant(self, reply: Reply, written: WrittenCalls) -> Reply:
@@ -34,7 +35,10 @@ class Lapses:
         meant = written.with_first(reply, self._fenced_calls in ("asked about", "meant"))
         if self._fenced_calls == "asked about":
             self._fenced_calls = "examples" if meant is reply else "meant"
-        self._has_dropped_calls = meant is not reply and len(written.anywhere) > 1
+        if meant is reply:
+            self._left_out = TEXT_CALL_SKIPPED if written.outside_code else ""
+        else:
+            self._left_out = ONLY_FIRST_RAN if len(written.anywhere) > 1 else ""
         return meant
 
     def nudge(self, reply: AssistantMessage, written: WrittenCalls) -> str:
@@ -42,9 +46,8 @@ class Lapses:
         if reply.calls:
             self._empty = 0
             self._calls_as_text = 0
-            if self._has_dropped_calls:
-                return ONLY_FIRST_RAN
-        elif not reply.text.strip():
+            return self._left_out
+        if not reply.text.strip():
             self._empty += 1
             if self._empty == 1:
                 return EMPTY
