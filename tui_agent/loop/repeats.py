@@ -69,5 +69,6 @@ class RepeatedResults:
         fact = f"The same call has given the same result {count} times."
         if count >= SUM_UP_AT:
             self.limit = fact
-        nudge = news(f"{fact} Do something else; to wait, put `until …; do sleep 1; done` in it.")
+        how_to_wait = "; to wait, put `until …; do sleep 1; done` in it"
+        nudge = news(f"{fact} Do something else{how_to_wait if result.known.session else ''}.")
         return replace(result, text=f"{result.text}\n{nudge.text}")

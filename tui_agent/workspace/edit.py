@@ -91,7 +91,8 @@ def _refuse_ambiguity(pattern: re.Pattern[str], text: str) -> None:
     if len(starts) > 1:
         lines = ", ".join(str(text.count("\n", 0, start) + 1) for start in starts.values())
         raise ToolError(
-            f"`old` matches more than once, at lines {lines}. Add context, or set replace_all."
+            f"`old` matches more than once, at lines {lines}. To change every match, send "
+            "replace_all=true. To change one, put more of its line into `old`."
         )
 
 
