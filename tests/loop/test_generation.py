@@ -216,7 +216,6 @@ TALK_OF_CALLS = [
     "The parser now handles the <tool_call> tag.",
     'It reads `<tool_call>{"name": "probe"}</tool_call>` too.',
     'An example:\n```\n<tool_call>\n{"name": "probe"}\n</tool_call>\n```',
-    '{"name": "left_pad", "arguments": []}',
     'The file has {"name": "probe", "arguments": {"do": "a"}} in it.',
     '> {"name": "probe", "arguments": {"do": "a"}}',
     '{"calls": [\n  {"name": "probe", "arguments": {"do": "a"}}\n]}',
@@ -311,3 +310,10 @@ async def test_a_written_call_beside_a_real_one_is_said_not_to_have_run(rig):
     await rig.turn(reply, "all done", persevere=True)
     assert rig.probe.ran == ["b"]
     assert "wrote as text did not run" in rig.server.requests[1].text
+
+
+async def test_a_written_call_of_no_tool_is_an_answer_only_once_the_model_repeats_it(rig):
+    text = '{"name": "delete_file", "arguments": {"path": "a"}}'
+    end = await rig.turn(text, text, persevere=True)
+    assert (end.reason, end.text) == ("done", text)
+    assert "no tool named delete_file" in rig.server.requests[1].text

@@ -18,6 +18,10 @@ CALL_IN_FENCE = (
 )
 ONLY_FIRST_RAN = "Only your first call ran. Send the next one now, if it is still needed."
 TEXT_CALL_SKIPPED = "The call that you wrote as text did not run. Send it now, if it is needed."
+NO_SUCH_TOOL = (
+    "Nothing ran, since there is no tool named {}. Use a tool that you have, such as a shell "
+    "command. If that JSON was your answer, send it again."
+)
 MAX_CALLS_AS_TEXT = 3
 
 
@@ -27,6 +31,7 @@ class Lapses:
     def __init__(self) -> None:
         self._empty = 0
         self._calls_as_text = 0
+        self._has_named_unknown_tool = False
         self._left_out = ""  # tells of the last reply's written calls that did not run
         self._fenced_calls: Literal["unseen", "asked about", "meant", "examples"] = "unseen"
 
@@ -63,4 +68,7 @@ class Lapses:
         elif self._fenced_calls == "unseen" and written.anywhere:
             self._fenced_calls = "asked about"
             return CALL_IN_FENCE
+        elif written.unknown_tool and not self._has_named_unknown_tool:
+            self._has_named_unknown_tool = True  # once only, since the JSON may be the answer
+            return NO_SUCH_TOOL.format(written.unknown_tool)
         return ""

@@ -201,7 +201,8 @@ class TextGenerationLoop:
         """Finds the calls in a reply's text. Gives None for an answer that has their form."""
         text = reply.message.text
         written = WrittenCalls(text, self._tools, turn.messages, turn.answer_so_far)
-        if written.anywhere and self._is_answer and await self._is_answer(text):
+        is_like_call = written.anywhere or written.unknown_tool
+        if is_like_call and self._is_answer and await self._is_answer(text):
             return None
         return written
 

@@ -40,6 +40,9 @@ class WrittenCalls:
     ) -> None:
         own = _without_quotes(text, history)
         prose = _CODE.sub(lambda code: _BLOT * len(code[0]), before + own)[len(before) :]
+        opening = _JSON_CALL.match(prose.lstrip())
+        is_invented = opening and names and opening["name"] not in names
+        self.unknown_tool = opening["name"] if opening and is_invented else ""
         self.anywhere = [each for each in _JSON_CALL.finditer(own) if each["name"] in names]
         self.outside_code = [each for each in _JSON_CALL.finditer(prose) if each["name"] in names]
         self.has_markup = bool(names and _CALL_MARKUP.search(prose))
