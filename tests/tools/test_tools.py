@@ -309,3 +309,16 @@ async def test_a_quick_command_gets_time_to_end(workspace, monkeypatch, hasty):
     async with driving(workspace, call, "Done.") as driver:
         await driver.say()
     assert "exited with code 3" in driver.results[0]
+
+
+async def test_a_write_over_a_file_that_was_never_read_shows_what_is_gone(workspace):
+    write(workspace, {"a.py": "def half(x):\n    pass\n", "b.py": "old\n"})
+    replies = [
+        does("write_file", path="a.py", content="def double(x):\n    pass\n"),
+        does("read_file", path="b.py"),
+        does("write_file", path="b.py", content="new\n"),
+    ]
+    async with driving(workspace, *replies, "Done.") as driver:
+        await driver.say()
+    assert driver.results[0].endswith("put back any that should stay:\ndef half(x):")
+    assert driver.results[2] == "Changed b.py (+1 −1)"

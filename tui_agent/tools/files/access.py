@@ -156,6 +156,9 @@ class FileAccess:
         """Notes that the model knows the file as it is now."""
         self._seen[path] = version(path)
 
+    def has_seen(self, path: Path) -> bool:
+        return path in self._seen
+
     def is_stale(self, path: Path) -> bool:
         """Whether the file has changed since the model read it."""
         return path in self._seen and self._seen[path] != version(path)
