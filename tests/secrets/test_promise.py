@@ -189,4 +189,5 @@ async def test_a_failed_edit_quotes_no_secret_of_a_dotenv_file_that_no_search_re
     edit = does("edit_file", path="node_modules/a/.env", old="PORT=1", new="PORT=2")
     async with driving(workspace, edit, "Done.") as driver:
         await driver.say()
+    assert driver.results[0].startswith("Failed: no file was changed.")
     assert driver.results[0].endswith("1\tMAPBOX=[secret:MAPBOX]")

@@ -43,9 +43,9 @@ def _plan_file(file: FilePatch, planned: _Planned, locate: Locate) -> None:
         raise ToolError(f"{file.path} is a symlink. Move it with a command.")
     content = planned.content(path)
     if content is None and file.action != "Add":
-        raise ToolError(f"{file.path} does not exist. No file was changed.")
+        raise ToolError(f"{file.path} does not exist.")
     if content is not None and file.action == "Add":
-        raise ToolError(f"{file.path} exists already; update it instead. No file was changed.")
+        raise ToolError(f"{file.path} exists already; update it instead.")
     if file.action == "Delete":
         planned.put(path, None)
         return
@@ -127,7 +127,7 @@ def _after_anchor(anchor: str, lines: list[str], position: int, name: str) -> in
         if hits := [at for at, line in enumerate(plain) if test(line)]:
             return next((at for at in hits if at >= position), hits[-1]) + 1
     similar = nearest("".join(lines), anchor)
-    raise ToolError(f"The anchor {anchor!r} is not in {name}. No file was changed.{similar}")
+    raise ToolError(f"The anchor {anchor!r} is not in {name}.{similar}")
 
 
 def _find(
@@ -150,7 +150,7 @@ def _find(
     if not hits:
         where = f"{name} after its anchor" if hunk.anchors else name
         similar = nearest("".join(lines), "\n".join(old))
-        raise ToolError(f"A hunk does not match {where}. No file was changed.{similar}")
+        raise ToolError(f"A hunk does not match {where}.{similar}")
     if len(hits) > 1 and not take_first:
         numbers = ", ".join(str(at + 1) for at in hits[:20])
         raise ToolError(

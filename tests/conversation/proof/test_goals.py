@@ -49,6 +49,7 @@ async def test_three_rounds_with_no_change_end_it(workspace):
             end = await driver.say()
             assert (end.reason, end.verdict, end.steps) == ("unmet", "failed", 3), command
             assert cause in end.error, command
+    assert "You have changed no file in this round." in driver.sent()
 
 
 async def test_a_check_that_hangs_is_ended_and_has_failed(workspace):

@@ -177,7 +177,9 @@ class Goals:
             )
         self._emit(Notice(f"Round {goal.round}: {shortfall.summary} The model goes on.", "warning"))
         details = wrapped("output", shortfall.details)
-        return f"The goal is not met. {shortfall.summary}\n{details}\nFind the cause, and mend it."
+        idle = "" if changed else "You have changed no file in this round. "
+        advice = f"{idle}Find the cause, and mend it with your tools."
+        return f"The goal is not met. {shortfall.summary}\n{details}\n{advice}"
 
     def give_up_tool(self) -> Tool[GiveUp]:
         """Builds `give_up`, of which the model hears only with a goal."""

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from tui_agent.base.errors import ToolError
 from tui_agent.base.folders import workspace_state, write_private
 from tui_agent.base.text.file_diff import FileDiff, total_counts
 from tui_agent.base.text.visible import encodable
@@ -34,7 +35,13 @@ async def make_edit(
     for name in names:  # planning reads the files, and an error quotes them
         await files.permit_read(name, caller)
     async with files.editing:
-        changes, diffs = await asyncio.to_thread(_plan, planner, files)
+        try:
+            changes, diffs = await asyncio.to_thread(_plan, planner, files)
+        except ToolError as error:
+            if caller.is_script:  # which raises, and whose earlier edits stand
+                raise
+            # Some protocols cannot mark a result as failed, and a model takes advice for success.
+            raise ToolError(f"Failed: no file was changed. {error}") from error
         notes = await asyncio.to_thread(_notes, changes, diffs, caller.is_script)
         if changes:
             await _permit(changes, diffs, files, caller)
