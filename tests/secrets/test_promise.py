@@ -191,3 +191,11 @@ async def test_a_failed_edit_quotes_no_secret_of_a_dotenv_file_that_no_search_re
         await driver.say()
     assert driver.results[0].startswith("Failed: no file was changed.")
     assert driver.results[0].endswith("1\tMAPBOX=[secret:MAPBOX]")
+
+
+async def test_a_secrets_line_that_a_blind_write_keeps_is_not_said_to_be_gone(workspace):
+    write(workspace, {".env": f"API_KEY={TOKEN}\nPORT=1\n"})
+    replaces = does("write_file", path=".env", content="API_KEY=[secret:API_KEY]\nPORT=2\n")
+    async with driving(workspace, replaces, "Done.") as driver:
+        await driver.say()
+    assert driver.results[0].endswith("put back any that should stay:\nPORT=1")

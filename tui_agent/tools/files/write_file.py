@@ -61,7 +61,7 @@ async def _run(files: FileAccess, arguments: WriteFile, caller: Caller) -> Outco
         if not (caller.is_script and files.was_seen_exactly(path)):
             content = edit.in_style_of(decode(before or b""), content)
         if before and not (caller.is_script or files.has_seen(path) or b"\0" in before):
-            lost = _lost_lines(caller.mask(decode(before)), content)
+            lost = _lost_lines(caller.mask(decode(before)), caller.mask(content))
         return [Change(path, before, encode(content))]
 
     outcome = await make_edit([arguments.path], plan, files, caller)
