@@ -37,12 +37,10 @@ class Publisher:
                 limited_until=self._engine.status.limited_until,
                 cost=self._engine.status.cost.dollars,
             )
-            if (record.conversation, record.state) != (
-                self._record.conversation,
-                self._record.state,
-            ):
+            last = self._record
+            if (record.conversation, record.state) != (last.conversation, last.state):
                 record = record._replace(updated=time.time())
-            if record != self._record:
+            if record != last:
                 with contextlib.suppress(OSError):  # a full disk must not end the work
                     await asyncio.to_thread(self._registration.publish, record)
                     self._record = record

@@ -84,8 +84,10 @@ def _without_quotes(text: str, history: Sequence[Message]) -> str:
     messages = (each for each in history if isinstance(each, UserMessage))
     read += [each.content for each in messages if each.kind == "request"]
     sources = _LAYOUT.sub("", "".join(each for each in read if '"name' in each))
+    if not sources:
+        return text
     own = list(text)
-    for found in calls if sources else ():
+    for found in calls:
         end = found.end() + len(_arguments(text, found))
         if end > found.end() and _LAYOUT.sub("", text[found.start("name") : end]) in sources:
             own[found.start("call") : end] = _BLOT * (end - found.start("call"))

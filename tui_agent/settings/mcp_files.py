@@ -101,7 +101,7 @@ def read_servers(
     """Gives the servers by their names in scripts. The user's own win over the project's."""
     project_file = workspace / ".mcp.json"
     if not os.path.isfile(project_file):
-        project_file = (project_root(workspace)) / ".mcp.json"
+        project_file = project_root(workspace) / ".mcp.json"
     entries = _read_file(project_file, project_file.parent, findings, from_project=True)
     entries += _read_file(config_folder() / "mcp.json", workspace, findings, from_project=False)
     for name, server in configured.items():

@@ -34,7 +34,7 @@ class ScriptsPane(Pane):
         Binding("c", "copy"),
         Binding("x", "cancel"),
     ]
-    # A script changes in position, so choosing the same one again must show it afresh.
+    # A script changes in place, so choosing the same one again must show it afresh.
     selected: var[Script | None] = var(None, init=False, always_update=True)
     selected_state: var[ScriptState | None] = var(None, init=False)
 
